@@ -1,0 +1,34 @@
+"""What a training step costs, and how many of them a run gets."""
+
+from __future__ import annotations
+
+from learners._settings import Settings
+
+FORWARD_COST = 1 / 3
+
+
+def step_images(s: Settings) -> int:
+    """Images that pass through the backbone with a gradient in one step."""
+    per_class = s.shots + s.queries
+    if not s.confusable:
+        return s.way * per_class
+    assert s.n_tasks is not None
+    per_distractor = per_class - 1 if s.batch_folding else s.shots
+    return s.n_tasks * (per_class + s.n_distractors * per_distractor)
+
+
+def step_cost(s: Settings) -> float:
+    estimated = s.m_steps * s.n_estimate * (s.shots + s.queries) if s.confusable else 0
+    return step_images(s) + FORWARD_COST * estimated
+
+
+def step_count(s: Settings) -> int:
+    return s.steps if s.steps is not None else int(s.train_images / step_cost(s))
+
+
+def adaptations(s: Settings, classes: int) -> float:
+    """The run's steps over the time in which an entry of the confusion estimate adapts.
+
+    That time is K² / ((1 − ρ) M N_e²) steps. Under 1, the distractors are close to uniform.
+    """
+    return step_count(s) * (1 - s.rho) * s.m_steps * s.n_estimate**2 / classes**2

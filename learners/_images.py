@@ -1,0 +1,50 @@
+"""A cached dataset as tensors on a run's device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learners._data.cache import BOXES, PIXELS
+from learners._data.catalogue import Catalogue
+from learners._episodes.episode import ClassPool
+
+_RESIDENT_BYTES = 2 << 30  # several runs share a GPU, so larger data stays in the host's page cache
+_STATISTICS_IMAGES = 2000
+
+
+class Images:
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self.catalogue = catalogue = Catalogue.load(folder)
+        self.device = device
+        self.sizes = np.array(catalogue.sizes)
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        shape = (int(self.sizes.sum()), catalogue.image_size, catalogue.image_size, catalogue.channels)
+        # Copy-on-write, so that nothing done to a tensor can reach the cache.
+        self._pixels = torch.from_numpy(np.memmap(folder / PIXELS, np.uint8, mode="c", shape=shape))
+        if self._pixels.nbytes <= _RESIDENT_BYTES:
+            self._pixels = self._pixels.to(device)
+        self.boxes = torch.from_numpy(np.load(folder / BOXES)).to(device)
+
+    def pixels(self, ids: Tensor) -> Tensor:
+        """uint8 [N, side, side, channels]"""
+        return self._pixels.index_select(0, ids.to(self._pixels.device)).to(self.device)
+
+    def pool(self, classes: Sequence[int]) -> ClassPool:
+        starts, sizes = (
+            torch.from_numpy(values[list(classes)]).to(self.device) for values in (self.starts, self.sizes)
+        )
+        return ClassPool(starts, sizes)
+
+    def channel_statistics(self, classes: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Mean and standard deviation [channels] over evenly spaced images of these classes alone."""
+        ids = np.concatenate([self.starts[index] + np.arange(self.sizes[index]) for index in classes])
+        pixels = self.pixels(torch.from_numpy(ids[:: 1 + len(ids) // _STATISTICS_IMAGES].copy())).flatten(0, 2)
+        counts = torch.stack([channel.bincount(minlength=256) for channel in pixels.T]).cpu().double() / len(pixels)
+        levels = torch.arange(256).double()
+        mean = counts @ levels
+        return mean.float(), (counts @ levels.square() - mean.square()).clamp_min(1).sqrt().float()

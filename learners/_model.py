@@ -1,0 +1,93 @@
+"""The pipeline of parts: backbone → localizer → pooling → learner."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from learners._backbones import BACKBONES
+from learners._classifiers import LEARNERS
+from learners._classifiers.learner import References
+from learners._episodes.episode import Episode
+from learners._localizers import LOCALIZERS
+from learners._localizers.few_shot import box_masks
+from learners._localizers.localizer import Localizer
+from learners._poolings.average import AveragePooling
+from learners._poolings.covariance import CovariancePooling
+from learners._settings import Settings
+from learners._streams import stream_seed
+
+
+class Model(nn.Module):
+    """Built from resolved settings. One seed gives every cell the same initial backbone."""
+
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    def __init__(self, s: Settings, pixel_mean: Tensor, pixel_std: Tensor, seed: int) -> None:
+        super().__init__()
+        assert s.image_size is not None
+        self.register_buffer("pixel_mean", pixel_mean)
+        self.register_buffer("pixel_std", pixel_std)
+        self.localizer: Localizer | None = None
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(stream_seed(seed, "initialisation"))
+            self.backbone = BACKBONES[s.backbone](len(pixel_mean), s.width)
+            if s.localizer != "none":
+                assert s.mask_sharpness is not None
+                self.localizer = LOCALIZERS[s.localizer](s.width, s.mask_sharpness)
+        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.pooling = CovariancePooling(s.width) if s.covariance_pooling else AveragePooling(self.backbone.flat)
+        self.learner = LEARNERS[s.learner]()
+        self.learner.log_scale.requires_grad_(s.learn_scale)
+        self.map_side = s.image_size // self.backbone.stride
+        self.map_extent = self.map_side * self.backbone.stride / s.image_size
+        self._feature_scale = math.sqrt(s.logit_scale or 1)
+
+    def feature_maps(self, pixels: Tensor, bfloat16: bool = False) -> Tensor:
+        """uint8 [N, side, side, channels] to [N, P, C]."""
+        inputs = ((pixels - self.pixel_mean) / self.pixel_std).permute(0, 3, 1, 2)
+        with torch.autocast(pixels.device.type, torch.bfloat16, enabled=bfloat16):
+            maps = self.backbone(inputs)
+        return maps.permute(0, 2, 3, 1).flatten(1, 2).to(inputs.dtype)
+
+    def box_masks(self, boxes: Tensor) -> Tensor:
+        return box_masks(boxes, self.map_side, self.map_extent).to(self.pixel_mean.dtype)
+
+    def vectors(self, maps: Tensor, centres: Tensor | None) -> Tensor:
+        """[N, P, C] to [N, D], given the localizer's foreground and background vectors."""
+        mask = None if self.localizer is None else self.localizer(maps, centres)
+        return self._feature_scale * self.pooling(maps, mask)
+
+    def episode_vectors(self, episode: Episode, maps: Tensor, boxes: Tensor) -> Tensor:
+        """[T, N, D] from the maps and boxes of the episode's slots, in which no image sees its own box."""
+        centres = None
+        if self.localizer is not None:
+            ids = episode.images.flatten()
+            copies = torch.searchsorted(ids.sort().values, ids)
+            readable = episode.present.flatten()
+            if not episode.folded:  # a query of one task can be a reference of another
+                is_query = episode.present.long()
+                is_query[:, episode.references] = 0
+                readable = readable & (torch.zeros_like(ids).index_add(0, copies, is_query.flatten())[copies] == 0)
+            centres = self.localizer.folded_centres(maps, self.box_masks(boxes), readable, copies)
+        return self.vectors(maps, centres).unflatten(0, episode.images.shape)
+
+    def forward(self, episode: Episode, maps: Tensor, boxes: Tensor) -> Tensor:
+        """The queries' logits [T, Q, way]."""
+        vectors, slots = self.episode_vectors(episode, maps, boxes), episode.references
+        references = References(vectors[:, slots], episode.labels[slots], episode.present[:, slots], episode.way)
+        if episode.folded:
+            return self.learner.fold(references, episode.n_queries)
+        return self.learner.fit(references)(vectors[:, episode.queries])
+
+    def embed(self, pixels: Tensor, bfloat16: bool = False) -> Tensor:
+        """Feature maps in evaluation mode, in chunks whose activations fit a CPU's cache or a share of a GPU."""
+        assert not self.training
+        return torch.cat([self.feature_maps(chunk, bfloat16) for chunk in pixels.split(chunk_images(pixels))])
+
+
+def chunk_images(pixels: Tensor) -> int:
+    return max(1, (1 << 21 if pixels.is_cuda else 1 << 16) // (pixels.shape[1] * pixels.shape[2]))

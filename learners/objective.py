@@ -1,0 +1,69 @@
+"""The few-shot trainer as a sweep's objective. Its planning hooks import no torch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from learners import _data
+from learners._data.catalogue import Catalogue
+from learners._data.split import describe, split_classes
+from learners._resolve import fit_ranges, resolve
+from learners._settings import parse, value_types
+
+if TYPE_CHECKING:
+    from learners._run import Run
+
+__all__ = ["few_shot"]
+
+
+class _FewShot:
+    revision = 1
+    data_settings = ("image_size", "max_image_size")
+    setting_types = value_types()
+    # A new setting goes here, with the value that trains as before, so that stored runs keep their ids.
+    neutral: ClassVar[dict[str, Any]] = {}
+
+    def __call__(self, settings: Mapping[str, Any], run: Run) -> dict[str, float]:
+        from learners._run import Experiment, choose_device
+
+        return Experiment(settings, run, choose_device()).train_and_score()
+
+    def estimate(self, settings: Mapping[str, Any], run: Run) -> float:
+        from learners._run import Experiment, choose_device
+
+        return Experiment(settings, run, choose_device()).predict_seconds()
+
+    def prepare(self, data: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+        s = parse(settings)
+        folder = _data.prepare(data, s)
+        catalogue = Catalogue.load(folder)
+        return {
+            "name": catalogue.name,
+            "fingerprint": catalogue.fingerprint,
+            "path": folder,
+            "facts": catalogue,
+            "synthetic": catalogue.synthetic,
+            "notes": describe(catalogue, split_classes(catalogue, s)),
+        }
+
+    def adapt(
+        self, params: Mapping[str, Mapping[str, Any]], settings: Mapping[str, Any], facts: Catalogue
+    ) -> dict[str, dict[str, Any]]:
+        return fit_ranges(params, settings, facts)
+
+    def resolve(self, settings: Mapping[str, Any], facts: Catalogue) -> dict[str, Any]:
+        return resolve(settings, facts)
+
+    def caveats(self, finals: list[dict[str, Any]]) -> Iterator[str]:
+        times = [run["confusion_adaptations"] for run in finals if run.get("confusion_adaptations") is not None]
+        if short := [value for value in times if value < 1]:
+            yield (
+                f"In {len(short)} of {len(times)} final runs with Confusable Learning the confusion estimate had no "
+                f"time to adapt (confusion_adaptations down to {min(short):.2g}; it should exceed 1). Their "
+                "distractors were close to uniform, so they say little about the method."
+            )
+
+
+few_shot = _FewShot()
+"""Trains and scores one model. A space names it as `learners.objective:few_shot`, which is the default."""

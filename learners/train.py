@@ -1,0 +1,94 @@
+"""Train and score one few-shot model, without Ray."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from learners._errors import InputError
+from learners._settings import Settings
+
+__all__ = ["main"]
+
+
+@dataclass
+class _PrintedRun:
+    """Prints the learning curve, and stores nothing."""
+
+    seed: int
+    phase: str
+    data: Path
+    checkpoint_due: bool = False
+
+    def report(self, step: int, **metrics: float) -> None:
+        values = "  ".join(f"{name} {value:.4g}" for name, value in metrics.items() if name != "images_seen")
+        print(f"step {step:>6}  {values}", file=sys.stderr, flush=True)
+
+    def load_checkpoint(self) -> None: ...
+    def save_checkpoint(self, data: bytes) -> None: ...
+    def save_table(self, name: str, table: Any) -> None: ...
+    def save_file(self, name: str, data: bytes) -> None: ...
+
+
+def _parser() -> argparse.ArgumentParser:
+    settings = (
+        f"  {name}={json.dumps(field.default).strip(chr(34))}".ljust(32) + str(field.description)
+        for name, field in Settings.model_fields.items()
+    )
+    parser = argparse.ArgumentParser(
+        prog="python -m learners.train",
+        description=f"{__doc__} The metrics go to standard output as JSON.",
+        epilog="\n".join(["settings, with their defaults:", *settings]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--data", metavar="NAME|PATH", help="glyphs (synthetic; the default), omniglot, or a folder")
+    parser.add_argument("--set", action="extend", nargs="+", default=[], metavar="NAME=VALUE", help="a setting")
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
+    return parser
+
+
+def _assignments(texts: Sequence[str]) -> dict[str, str | None]:
+    settings = {}
+    for text in texts:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise InputError(f"--set {text} lacks a value. Write it as --set {name}=VALUE.")
+        settings[name] = None if value.lower() == "null" else value
+    return settings
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, and return its exit status."""
+    args = _parser().parse_args(argv)
+    from learners.objective import few_shot
+
+    try:
+        settings = _assignments(args.set)
+        data = few_shot.prepare(args.data, settings)
+        resolved = few_shot.resolve(settings, data["facts"])
+        print(f"{data['name']}: " + "\n".join(data["notes"]), file=sys.stderr)
+        from learners._run import Experiment, choose_device
+
+        run = _PrintedRun(args.seed, "final", data["path"])
+        metrics = Experiment(resolved, run, choose_device(args.device)).train_and_score()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except FloatingPointError as error:
+        print(f"The run diverged. {error} Try a lower lr.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    print(json.dumps({"data": data["name"], **metrics}))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

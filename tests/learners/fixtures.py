@@ -1,0 +1,87 @@
+"""Small datasets and a run that remembers what it is told."""
+
+import itertools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from learners._data import cache
+from learners._data.source import ImageClass, Sample, Source
+from learners._run import Experiment
+
+FACTORS = {
+    "learner": ["pn", "mn", "pmn", "r2d2"],
+    "batch_folding": [False, True],
+    "localizer": ["none", "few_shot", "unsupervised"],
+    "covariance_pooling": [False, True],
+    "confusable": [False, True],
+}
+CELLS = [dict(zip(FACTORS, levels, strict=True)) for levels in itertools.product(*FACTORS.values())]
+TINY = {
+    "width": 8,
+    "way": 5,
+    "shots": 2,
+    "queries": 3,
+    "n_distractors": 3,
+    "n_tasks": 4,
+    "n_estimate": 6,
+    "steps": 4,
+    "reports": 2,
+    "score_shots": 2,
+    "score_draws": 2,
+}
+
+
+def name(cell):
+    return "-".join(map(str, cell.values()))
+
+
+def patterns(classes=30, replaced=()):
+    """Noisy copies of one pattern per class, 3 to 9 of each. The `replaced` classes get other images and boxes."""
+
+    def read(side):
+        for index in range(classes):
+            rng = np.random.default_rng([index, index in replaced])
+            pattern = np.kron(rng.uniform(40, 215, (4, 4)), np.ones((side // 4, side // 4)))
+            samples = [
+                Sample(
+                    (pattern + rng.normal(0, 40, pattern.shape)).clip(0, 255).astype(np.uint8)[..., None],
+                    ((*rng.uniform(0, 0.4, 2), *rng.uniform(0.6, 1, 2)),),
+                )
+                for _ in range(3 + index % 7)
+            ]
+            yield ImageClass(f"class {index}", samples)
+
+    return cache.decoded(Source("patterns", repr((classes, replaced)), 16, read), 16)
+
+
+@dataclass
+class RecordingRun:
+    data: Path
+    seed: int = 0
+    phase: str = "final"
+    checkpoint_due: bool = False
+    start_from: bytes | None = None
+    curve: list = field(default_factory=list)
+    checkpoints: list = field(default_factory=list)
+    saved: dict = field(default_factory=dict)
+
+    def report(self, step, **metrics):
+        self.curve.append({"step": step, **metrics})
+
+    def save_checkpoint(self, data):
+        self.checkpoints.append(data)
+
+    def load_checkpoint(self):
+        return self.start_from
+
+    def save_table(self, name, table):
+        self.saved[name] = table
+
+    save_file = save_table
+
+
+def experiment(settings, data=None, device="cpu", **run):
+    return Experiment({**TINY, **settings}, RecordingRun(data or patterns(), **run), torch.device(device))
