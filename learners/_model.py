@@ -38,7 +38,7 @@ class Model(nn.Module):
             if s.localizer != "none":
                 assert s.mask_sharpness is not None
                 self.localizer = LOCALIZERS[s.localizer](s.width, s.mask_sharpness)
-        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone.to(memory_format=torch.channels_last)
         self.pooling = CovariancePooling(s.width) if s.covariance_pooling else AveragePooling(self.backbone.flat)
         self.learner = LEARNERS[s.learner]()
         self.learner.log_scale.requires_grad_(s.learn_scale)

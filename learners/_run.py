@@ -50,6 +50,11 @@ def choose_device(name: str | None = None) -> torch.device:
     return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
+def warm_up() -> None:
+    """Pay for PyTorch's lazy imports and the GPU's context before a run's clock starts."""
+    torch.optim.Adam([torch.zeros(1, device=choose_device(), requires_grad=True)]).step()
+
+
 class Experiment:
     """A `tune` run reads no image of a test class."""
 

@@ -29,6 +29,11 @@ class _FewShot:
 
         return Experiment(settings, run, choose_device()).train_and_score()
 
+    def warm_up(self) -> None:
+        from learners._run import warm_up
+
+        warm_up()
+
     def estimate(self, settings: Mapping[str, Any], run: Run) -> float:
         from learners._run import Experiment, choose_device
 

@@ -71,7 +71,7 @@ def characters(paths: list[Path]) -> list[Character]:
     for _, letter in turns:
         inks = {name: ink for name in fonts if ord(letter) in covered[name] and (ink := _ink(letter, fonts[name]))}
         thumbnails = np.array([_thumbnail(inks[name]) if name in inks else np.zeros(_THUMBNAIL**2) for name in fonts])
-        shared = seen.any(2) & thumbnails.any(1)
+        shared = np.logical_and(seen.any(2), thumbnails.any(1))
         alike = np.einsum("kfp,fp->kf", seen, thumbnails) > _ALIKE
         if len(inks) >= 4 and not (shared.any(1) & (alike | ~shared).all(1)).any():
             seen[len(kept)] = thumbnails

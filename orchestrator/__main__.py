@@ -1,0 +1,29 @@
+"""The `fewsweep` command, which hands its arguments to one of the others."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "sweep": "orchestrator.sweep",
+    "status": "orchestrator.status",
+    "report": "orchestrator.report",
+    "train": "learners.train",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, and return its exit status."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="fewsweep", description="Ablation studies for few-shot image classification.")
+    parser.add_argument("command", choices=_COMMANDS, help="each has its own --help")
+    return importlib.import_module(_COMMANDS[parser.parse_args(arguments[:1]).command]).main(arguments[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

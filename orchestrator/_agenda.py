@@ -1,0 +1,151 @@
+"""Which run comes next: a function of the plan and the finished runs alone."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from orchestrator import _search
+from orchestrator._ids import digest
+from orchestrator._plan import Cell, Plan, Study
+from orchestrator._records import Job, Place, Proposal, Record, Settings
+
+
+@dataclass(eq=False)
+class _Search:
+    study: Study
+    trials: list[Job] = field(default_factory=list)
+    finished: int = 0  # the first so many trials
+
+
+class Agenda:
+    """Tuning goes first, since final runs wait for it. Final runs go seed by seed, so that early results are paired.
+
+    Within those orders, cells are shuffled: the first runs then cover all levels.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        records: dict[str, Record],
+        proposals: Mapping[tuple[str, int], Proposal],
+        save_proposal: Callable[[str, int, Proposal], None],
+    ) -> None:
+        self.plan, self.records = plan, records
+        self.places: list[Place] = []
+        self.failed_studies: list[Study] = []
+        self._proposals, self._save_proposal = dict(proposals), save_proposal
+        self._ready: list[tuple[tuple[bool, int, str], int, Job]] = []
+        self._tickets = itertools.count()
+        self._open: set[str] = set()  # ready or running
+        self._waiting: dict[str, list[_Search]] = defaultdict(list)
+        self._can_propose: deque[_Search] = deque()
+        self._wanted = {"tune": 0, "final": plan.space.seeds * sum(cell.wanted for cell in plan.cells)}
+        self._done = {"tune": 0, "final": 0}
+        self._phases: dict[str, list[str]] = defaultdict(list)  # of each open run's places
+        self.wanted_ids: set[str] = set()
+
+        tuned = {cell.name for study in plan.studies for cell in study.cells}
+        for cell in plan.cells:
+            if cell.name not in tuned:
+                self._add_finals(cell, None, cell.params)
+        for study in sorted(plan.studies, key=lambda study: digest(study.name)):
+            self._wanted["tune"] += study.trials * study.wanted
+            search = _Search(study)
+            while len(search.trials) < study.trials and (study.id, len(search.trials)) in self._proposals:
+                self._add_trial(search)
+            self._advance(search)
+
+    def counts(self) -> dict[str, tuple[int, int]]:
+        """Done and planned runs by phase, among those that --only keeps."""
+        return {phase: (self._done[phase], wanted) for phase, wanted in self._wanted.items()}
+
+    def first_levels(self) -> list[Settings]:
+        """The cells of the runs that can start now."""
+        return [job.levels for *_, job in self._ready] + [search.study.cell.levels for search in self._can_propose]
+
+    def has_work(self) -> bool:
+        """Whether a run can start now. Proposes the next trial if need be."""
+        while self._can_propose and not (self._ready and self._ready[0][2].place.phase == "tune"):
+            search = self._can_propose.popleft()
+            self._add_trial(search)
+            self._advance(search)
+        return bool(self._ready)
+
+    def take(self) -> Job | None:
+        return heapq.heappop(self._ready)[2] if self.has_work() else None
+
+    def put_back(self, job: Job) -> None:
+        heapq.heappush(self._ready, ((False, -1, ""), next(self._tickets), job))
+
+    def finish(self, record: Record) -> None:
+        run_id = record["run_id"]
+        self.records[run_id] = record
+        self._open.discard(run_id)
+        for phase in self._phases.pop(run_id, []):
+            self._done[phase] += 1
+        for search in self._waiting.pop(run_id, []):
+            self._advance(search)
+
+    def _add(self, job: Job, wanted: bool) -> None:
+        place = job.place
+        if wanted or place.run_id in self.records:
+            self.places.append(place)
+        if not wanted:
+            return
+        self.wanted_ids.add(place.run_id)
+        if place.run_id in self.records:
+            self._done[place.phase] += 1
+            return
+        self._phases[place.run_id].append(place.phase)
+        if place.run_id not in self._open:
+            self._open.add(place.run_id)
+            order = (place.phase == "final", place.seed if place.trial is None else place.trial, digest(place.cell))
+            heapq.heappush(self._ready, (order, next(self._tickets), job))
+
+    def _add_finals(self, cell: Cell, study: Study | None, params: Settings) -> None:
+        for seed in range(self.plan.space.seeds):
+            self._add(self.plan.job(cell, study, params, seed), cell.wanted)
+
+    def _history(self, search: _Search, count: int) -> _search.History:
+        return [(job.params, self.records[job.place.run_id]) for job in search.trials[:count]]
+
+    def _add_trial(self, search: _Search) -> None:
+        study, number, space = search.study, len(search.trials), self.plan.space
+        if stored := self._proposals.get((study.id, number)):
+            params, thresholds = stored.params, stored.thresholds
+        else:
+            history = self._history(search, _search.awaited(number, space.tune))
+            params = _search.propose(study.id, study.params, space.tune, space.metric, number, history)
+            thresholds = _search.thresholds(space.tune, space.metric, number, history)
+        job = self.plan.trial(study, number, params, thresholds)
+        if not stored:
+            self._proposals[study.id, number] = proposal = Proposal(params, thresholds, job.place.run_id)
+            self._save_proposal(study.id, number, proposal)
+        search.trials.append(job)
+        self._add(job, study.wanted)
+
+    def _advance(self, search: _Search) -> None:
+        """Put the study where it belongs: able to propose, waiting for one run, or concluded."""
+        study, trials = search.study, search.trials
+        while search.finished < len(trials) and trials[search.finished].place.run_id in self.records:
+            search.finished += 1
+        if search.finished == study.trials:
+            self._conclude(search)
+        elif len(trials) < study.trials and search.finished >= _search.awaited(len(trials), self.plan.space.tune):
+            if study.wanted:
+                self._can_propose.append(search)
+        else:
+            self._waiting[trials[search.finished].place.run_id].append(search)
+
+    def _conclude(self, search: _Search) -> None:
+        study = search.study
+        best = _search.best(self.plan.space.metric, self._history(search, study.trials))
+        if best is not None:
+            for cell in study.cells:
+                self._add_finals(cell, study, {**cell.params, **best})
+        elif study.wanted:
+            self.failed_studies.append(study)

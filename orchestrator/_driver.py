@@ -1,0 +1,189 @@
+"""A sweep from its command line to its summary."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator import _signals, _snapshot, _tables
+from orchestrator._agenda import Agenda
+from orchestrator._errors import Halt
+from orchestrator._execute import Context
+from orchestrator._lock import locked
+from orchestrator._monitor import Monitor
+from orchestrator._objective import Objective
+from orchestrator._plan import Plan
+from orchestrator._progress import Display, duration, quiet, tally
+from orchestrator._snapshot import Snapshot
+from orchestrator._store import HEARTBEAT, MANIFEST, Store, without_secrets
+from search_spaces import _arguments, _files
+
+if TYPE_CHECKING:
+    from orchestrator._cluster import Autoscaler, Share
+
+
+class Sweep:
+    """All bad input is found on construction, before Ray starts or anything is written."""
+
+    def __init__(self, options: argparse.Namespace, command: str) -> None:
+        self._options, self._command, self._started = options, without_secrets(command), time.monotonic()
+        path = _files.locate(options.space)
+        space, self._budget = _files.read(path, options.budget)
+        space = _arguments.with_arguments(space, options.set, options.seeds, options.trials)
+        only = _arguments.selection(space, options.only)
+        beside = None if path.parent == Path(_files.__file__).parent else path.resolve().parent
+        self._name, self._plan = path.stem, Plan(space, Objective(space.objective, beside), options.data, only)
+        parts = [self._name, self._plan.datasets[0].name, self._budget]
+        default_name = re.sub(r"[^\w.]+", "-", "-".join(filter(None, parts))).strip("-")
+        self._store = Store(options.out or os.path.join("results", default_name))
+        self._store.check_ours()
+
+    def run(self) -> int:
+        if self._options.dry_run or self._options.estimate:
+            return self._look()
+        try:
+            with locked(self._store) as check_lock:
+                snapshot = self._work(check_lock)
+                from orchestrator._report import write_report
+                from orchestrator._summary import summary
+                from orchestrator.analysis import Analysis
+
+                analysis = Analysis(snapshot)
+                print(f"\n{summary(analysis)}", flush=True)
+                report = write_report(analysis)
+        except OSError as error:
+            raise Halt(
+                f"{without_secrets(str(error))}\nMake room in {self._store.name}, or mend the access to it. "
+                "Finished runs are safe, and the same command does what is missing."
+            ) from None
+        print(f"\nResults: {self._store.name}/results.parquet, with curves.parquet beside it")
+        if report is not None:
+            print(f"Report:  {report}")
+        print(f"Took {duration(time.monotonic() - self._started)}.")
+        return 0 if snapshot.complete else 1
+
+    def _agenda(self, writing: bool) -> Agenda:
+        store, records = self._store, self._store.records()
+        proposals = store.proposals()
+        save = store.save_proposal if writing else lambda *_: None
+        if writing:
+            store.tidy(records)
+        agenda = Agenda(self._plan, records, proposals, save)
+        if self._options.retry_failed:
+            for run_id in agenda.wanted_ids & records.keys():
+                if records[run_id]["status"] in ("failed", "diverged"):
+                    record = records.pop(run_id)
+                    if writing:
+                        store.retire(record)
+            agenda = Agenda(self._plan, records, proposals, save)
+        return agenda
+
+    def _snapshot(self, agenda: Agenda) -> Snapshot:
+        return Snapshot(
+            self._store, _snapshot.manifest(agenda, self._name, self._budget, self._command), agenda.records
+        )
+
+    def _announce(self, agenda: Agenda) -> None:
+        plan, counts = self._plan, agenda.counts()
+        cells, studies = (sum(part.wanted for part in parts) for parts in (plan.cells, plan.studies))
+        budget = f"budget {self._budget}" if self._budget else "as written"
+        print(f"Space   {self._name}, {budget}: {cells:,} cells × {plan.space.seeds} seeds, {studies:,} studies")
+        for note in plan.notes:
+            print(f"        {note}")
+        for data in plan.datasets:
+            if data.name:
+                print(f"Data    {data.name}", *data.notes, sep="\n        ")
+        to_do = sum(planned - done for done, planned in counts.values())
+        print(f"Runs    {tally(counts)} done; {to_do:,} to do\nOutput  {self._store.name}")
+        snapshot = self._snapshot(agenda)
+        if old := len(agenda.records.keys() - {place.run_id for place in agenda.places}):
+            print(f"        {old:,} stored runs are not in this plan, and are kept in superseded.parquet")
+        print(*(f"Note    {line}\n" for line in snapshot.warnings()), sep="", end="", flush=True)
+
+    def _look(self) -> int:
+        agenda = self._agenda(writing=False)
+        self._announce(agenda)
+        if self._options.dry_run:
+            done = Counter((run["phase"], run["cell"]) for run in self._snapshot(agenda).wanted)
+            for study in filter(lambda study: study.wanted, self._plan.studies):
+                print(f"study {done['tune', study.cell.name]}/{study.trials}  {study.name}: {', '.join(study.params)}")
+            for cell in filter(lambda cell: cell.wanted, self._plan.cells):
+                print(f"cell  {done['final', cell.name]}/{self._plan.space.seeds}  {cell.name}")
+        elif agenda.has_work():
+            from orchestrator._estimate import estimate
+
+            with self._cluster(log_to=None) as (display, share, autoscaler):
+                slots = autoscaler.most_slots(share)
+                display.say(estimate(agenda, self._store, self._context(), share, slots, self._started))
+        return 0
+
+    def _work(self, check_lock: Callable[[], None]) -> Snapshot:
+        agenda = self._agenda(writing=True)
+        self._announce(agenda)
+
+        def save_manifest() -> None:
+            self._store.write_json(MANIFEST, self._snapshot(agenda).manifest)
+
+        def save_tables() -> None:
+            snapshot = self._snapshot(agenda)
+            self._store.write_json(MANIFEST, snapshot.manifest)
+            _tables.write(snapshot)
+            _tables.write_studies(snapshot)
+
+        save_manifest()
+        self._store.write("resolved-space.yaml", _files.dump(self._plan.space).encode())
+        try:
+            if agenda.has_work():
+                from orchestrator._schedule import Dispatcher, run_all
+
+                with self._cluster(log_to=self._store) as (display, share, autoscaler):
+                    dispatcher = Dispatcher(agenda, self._store, self._context(), share, autoscaler)
+                    monitor = Monitor(dispatcher, display, save_manifest, save_tables)
+                    run_all(dispatcher, [_signals.check, check_lock, monitor.tick])
+        except BaseException:
+            with contextlib.suppress(OSError, Halt):
+                check_lock()
+                self._store.delete(HEARTBEAT)
+                # Read again, since the agenda may have been interrupted half-way through a change.
+                agenda = Agenda(self._plan, self._store.records(), self._store.proposals(), lambda *_: None)
+                save_tables()
+            raise
+        self._store.delete(HEARTBEAT)
+        save_tables()
+        return self._snapshot(agenda)
+
+    @contextlib.contextmanager
+    def _cluster(self, log_to: Store | None) -> Iterator[tuple[Display, Share, Autoscaler]]:
+        from orchestrator._cluster import Autoscaler, connected, live_slots
+
+        with quiet(log_to) as display, connected(self._options.address) as where:
+            _signals.listen()
+            autoscaler = Autoscaler.find()
+            share = autoscaler.choose_share(self._options.cpus_per_trial, self._options.gpus_per_trial, display.say)
+            now, most = live_slots(share), autoscaler.most_slots(share)
+            growth = f", up to {most} with autoscaling" if most > now else ""
+            display.say(f"Slots   {now} on {where}{growth}; a run takes {share}")
+            yield display, share, autoscaler
+
+    def _context(self) -> Context:
+        objective, metric = self._plan.objective, self._plan.space.metric
+        return Context(
+            objective_name=objective.name,
+            code=objective.code,
+            code_version=objective.version,
+            datasets={cell.data.fingerprint: (cell.data.name, cell.data.bundle) for cell in self._plan.cells},
+            select=metric.select,
+            report=metric.report,
+            sign=1 if metric.mode == "max" else -1,
+            checkpoint_every=self._options.checkpoint_every,
+            timeout=self._options.timeout,
+            threads=self._options.cpus_per_trial,
+            working_directory=Path.cwd(),
+        )

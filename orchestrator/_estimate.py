@@ -1,0 +1,70 @@
+"""Predict what the rest of a sweep costs, by timing a sample of its runs on the cluster."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import statistics
+import time
+from typing import Any
+
+import ray
+from ray.util import ActorPool
+
+from orchestrator import _search
+from orchestrator._agenda import Agenda
+from orchestrator._cluster import Share
+from orchestrator._errors import Halt
+from orchestrator._execute import Context
+from orchestrator._progress import duration
+from orchestrator._records import Job
+from orchestrator._relay import Relay
+from orchestrator._store import Store
+from orchestrator._worker import Worker
+
+_SAMPLES, _WHOLE_SAMPLES = 10, 2  # per phase, with the objective's `estimate` hook and without
+_MAX_WORKERS = 4
+
+
+def _sample(agenda: Agenda, phase: str, count: int) -> list[Job]:
+    plan, rng = agenda.plan, random.Random(0)
+    if phase == "final":
+        cells = [cell for cell in plan.cells if cell.wanted]
+        return [plan.job(cell, None, cell.params, 0) for cell in rng.sample(cells, min(count, len(cells)))]
+    studies = [study for study in plan.studies if study.wanted]
+    uniform = plan.space.tune.model_copy(update={"sampler": "random"})
+    return [
+        plan.trial(study, 0, _search.propose(study.id, study.params, uniform, plan.space.metric, number, []), [])
+        for number, study in zip(range(count), itertools.cycle(rng.sample(studies, len(studies))))
+    ]
+
+
+def estimate(agenda: Agenda, store: Store, context: Context, share: Share, slots: int, started: float) -> str:
+    """Several runs are timed side by side, since they slow each other down in the sweep too."""
+    left = {phase: planned - done for phase, (done, planned) in agenda.counts().items() if planned > done}
+    count = _SAMPLES if agenda.plan.objective.hook("estimate") else _WHOLE_SAMPLES
+    jobs = [job for phase in left for job in _sample(agenda, phase, count)]
+    relay, remote = Relay(store, context), ray.remote(Worker).options(num_cpus=share.cpus, num_gpus=share.gpus)
+    workers: list[Any] = [remote.remote(relay) for _ in range(min(slots, _MAX_WORKERS, len(jobs)))]
+    seconds: dict[str, list[float]] = {phase: [] for phase in left}
+    try:
+        ray.get([worker.start.remote() for worker in workers])
+        start_up = time.monotonic() - started
+        times = ActorPool(workers).map(lambda worker, job: worker.estimate.remote(job), jobs)
+        for job, time_taken in zip(jobs, times, strict=True):
+            seconds[job.place.phase].append(time_taken)
+    except ray.exceptions.RayError as error:
+        raise Halt(f"A run failed while it was timed:\n{error}") from None
+
+    means = {phase: statistics.fmean(times) for phase, times in seconds.items()}
+    work = sum(left[phase] * means[phase] for phase in left)
+    # However many slots there are, a study's trials wait for each other, and its final runs for them.
+    tune, longest = agenda.plan.space.tune, max((study.trials for study in agenda.plan.studies), default=0)
+    rounds = [0]
+    for number in range(min(longest, left.get("tune", 0))):
+        rounds.append(max(rounds[-1], rounds[_search.awaited(number, tune)] + 1))
+    chain = rounds[-1] * means.get("tune", 0) + means.get("final", 0)
+    hours = f"{work * (share.gpus or share.cpus) / 3600:,.2f} {'GPU' if share.gpus else 'CPU'}-hours"
+    per_run = ", ".join(f"{duration(mean)} a {phase} run" for phase, mean in means.items())
+    wall = duration(start_up + max(work / slots, chain))
+    return f"Estimate: {hours}, and {wall} of wall time with {slots} runs at once ({per_run})."

@@ -1,0 +1,54 @@
+"""When to try a run again, and when to stop the whole sweep."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from orchestrator._errors import Halt
+from orchestrator._records import Record, Settings
+
+MAX_DEATHS = 3
+FAILURES_TO_STOP = 5
+
+
+def cause(error: str | None) -> str:
+    """An error's first line without its numbers, under which like failures are counted."""
+    return re.sub(r"(?<![A-Za-z\d])\d[\d.]*(e[-+]?\d+)?", "#", (error or "").split("\n")[0])[:200]
+
+
+class Deaths:
+    """A run is given up when its process has died several times in a row without saving a newer checkpoint."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, object]] = Counter()
+
+    def give_up(self, run_id: str, checkpoint_stamp: object) -> bool:
+        self._counts[run_id, checkpoint_stamp] += 1
+        return self._counts[run_id, checkpoint_stamp] >= MAX_DEATHS
+
+
+class EarlyStop:
+    """Stops a sweep whose first runs all fail alike.
+
+    The failures must cover every level, so that one broken level does not hold up the others.
+    """
+
+    def __init__(self, cells: Iterable[Settings], has_worked: bool) -> None:
+        self._untried = {repr(item) for levels in cells for item in levels.items()}
+        self._causes: Counter[str] = Counter()
+        self._armed = not has_worked
+
+    def observe(self, record: Record) -> None:
+        self._armed &= record["status"] == "failed"
+        if not self._armed:
+            return
+        self._untried -= set(map(repr, record["levels"].items()))
+        self._causes[cause(record["error"])] += 1
+        if len(self._causes) == 1 and self._causes.total() >= FAILURES_TO_STOP and not self._untried:
+            raise Halt(
+                f"The first {self._causes.total()} runs all failed alike:\n\n"
+                f"{(record.get('traceback') or record['error']).rstrip()}\n\n"
+                "Mend the cause, then run the same command with --retry-failed."
+            )

@@ -1,0 +1,205 @@
+"""An analysis in plain sentences, and the way its numbers are written."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from orchestrator._errors import InputError
+from orchestrator._objective import Objective
+from orchestrator._progress import tally
+from orchestrator._statistics.block import ALPHA
+from orchestrator.analysis import Analysis
+
+MISSING = "–"
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Units:
+    """Accuracies are shown in percent, and their differences in points."""
+
+    factor: float
+    decimals: int
+
+    @classmethod
+    def of(cls, metric: str, values: pd.Series) -> Units:
+        values = values.dropna()
+        if re.search(r"top_?\d|(^|_)acc(uracy)?(_|$)", metric.lower()) and values.between(0, 1).all():
+            return cls(100, 2)
+        size = (values.max() - values.min()) or values.abs().max() if len(values) else 0
+        return cls(1, min(12, max(0, 2 - math.floor(math.log10(size)))) if size else 3)
+
+    @classmethod
+    def reported(cls, analysis: Analysis) -> Units:
+        return cls.of(analysis.metric, analysis.cells["mean"])
+
+    @classmethod
+    def selecting(cls, analysis: Analysis) -> Units:
+        return cls.of(analysis.select, analysis.cells["select_mean"])
+
+    @property
+    def percent(self) -> str:
+        return "%" if self.factor == 100 else ""
+
+    @property
+    def points(self) -> str:
+        return " points" if self.factor == 100 else ""
+
+    def number(self, value: float, sign: str = "") -> str:
+        return MISSING if pd.isna(value) else f"{value * self.factor:{sign}z.{self.decimals}f}"
+
+    def interval(self, row: Any, sign: str = "") -> str:
+        return (
+            MISSING if pd.isna(row.ci_low) else f"[{self.number(row.ci_low, sign)}, {self.number(row.ci_high, sign)}]"
+        )
+
+
+def p_text(value: float) -> str:
+    return MISSING if pd.isna(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def contrast_name(row: Any) -> str:
+    return f"{row.term}: {row.level} vs {row.reference}"
+
+
+def claims(effects: pd.DataFrame) -> pd.DataFrame:
+    """The contrasts that the report calls real."""
+    return effects[effects["p_holm"] < ALPHA]
+
+
+def method(analysis: Analysis) -> str:
+    block = analysis._block
+    seeds, tuned = len(block.seeds), bool(analysis._snapshot.manifest["studies"])
+    holm = "p-values are Holm-corrected, main effects as one family and interactions as another; intervals are not."
+    how = {
+        "paired t": f"95% intervals and p-values come from the t test paired by seed, over {seeds} seeds. {holm}",
+        "blocked": f"With {seeds} seeds, the seed is a block and the residual is pooled over the cells, which assumes "
+        f"that no factor's effect varies with the seed. Intervals are 95%. {holm}",
+        "screening": "With one seed there are no p-values. The 95% screening intervals take the interactions of three "
+        "or more factors for noise; they show what deserves more seeds, and prove nothing.",
+    }[block.method]
+    return f"{how} {scope(tuned) if seeds > 1 else ''}".strip()
+
+
+def scope(tuned: bool) -> str:
+    left_out = "tuning, which was not repeated, and " if tuned else ""
+    return f"Intervals cover what changes with the seed. They leave out {left_out}the choice of data and its split."
+
+
+def findings(analysis: Analysis) -> list[str]:
+    if analysis.best is None:
+        return ["No final run has finished yet."]
+    return [_best(analysis), *_effects(analysis)]
+
+
+def _best(analysis: Analysis) -> str:
+    units, cells = Units.reported(analysis), analysis.cells
+    row = next(cells[cells["best"]].itertuples())
+    text = f"The best cell on {analysis.select} is {row.cell.replace(',', ', ')}: "
+    text += f"{analysis.metric} {units.number(row.mean)}{units.percent}"
+    text += f", 95% interval {units.interval(row)}." if pd.notna(row.ci_low) else ", from one seed."
+    baseline = cells[cells["cell"] == analysis._name((0,) * len(analysis._space.factors))]
+    if baseline["n"].any() and not baseline["best"].any():
+        text += f" The baseline has {units.number(baseline['mean'].iloc[0])}{units.percent}."
+    if cells["tied"].count() > 1:
+        text += (
+            f" {int(cells['tied'].sum()) - 1} of the other {cells['tied'].count() - 1} cells cannot be told from it."
+        )
+    return text
+
+
+def _effects(analysis: Analysis) -> Iterator[str]:
+    units, effects = Units.reported(analysis), analysis.effects.dropna(subset="estimate")
+    mains, pairs = effects[effects["order"] == 1], effects[effects["order"] == 2]
+
+    def size(row: Any) -> str:
+        return f"{units.number(row.estimate, '+')}{units.points}, {units.interval(row, '+')}"
+
+    def largest(rows: pd.DataFrame) -> Iterator[Any]:
+        return rows.sort_values("estimate", key=abs, ascending=False).head(_MOST_LISTED).itertuples()
+
+    if analysis._block.method == "screening":
+        leads = mains[(mains["ci_low"] > 0) | (mains["ci_high"] < 0) | mains["ci_low"].isna()]
+        for row in largest(leads):
+            yield f"Worth more seeds: {contrast_name(row)} changes {analysis.metric} by {size(row).rstrip(', –')}."
+        yield "One seed cannot establish any effect. Add --seeds 3 or more to the same command."
+        return
+    for row in largest(claims(mains)):
+        verb = "raises" if row.estimate > 0 else "lowers"
+        yield f"{row.term}={row.level} {verb} {analysis.metric} against {row.reference} ({size(row)})."
+    if (more := len(claims(mains)) - _MOST_LISTED) > 0:
+        yield f"{more} smaller effects are established too; see the table."
+    if len(unclear := mains[mains["p_holm"] >= ALPHA]):
+        names = "; ".join(contrast_name(row) for row in unclear.head(_MOST_LISTED).itertuples())
+        yield f"Not distinguishable from noise: {names}{'; and more' * (len(unclear) > _MOST_LISTED)}."
+    for row in list(largest(claims(pairs)))[:5]:
+        yield f"Interaction {row.term} at {row.level}: together they differ from the sum of their effects ({size(row)})."
+    if len(pairs):
+        yield f"{len(claims(pairs))} of {len(pairs)} two-way interactions are distinguishable from noise."
+
+
+def caveats(analysis: Analysis) -> list[str]:
+    snapshot, block, effects = analysis._snapshot, analysis._block, analysis.effects
+    lines, counts = snapshot.warnings(), snapshot.counts()
+    if any(done < planned for done, planned in counts.values()):
+        lines.append(f"The sweep is unfinished ({tally(counts)} runs), so every number may still change.")
+    if not block.codes:
+        return lines
+    grid = math.prod(map(len, snapshot.space.factors.values()))
+    if len(block.codes) < grid or len(block.seeds) < snapshot.space.seeds:
+        mains = effects[effects["order"] == 1]
+        lines.append(
+            f"Comparisons use the {len(block.codes):,} of {grid:,} cells that have the same {len(block.seeds)} of "
+            f"{snapshot.space.seeds} seeds, and only matched cells: from {mains['matched'].min()} to "
+            f"{mains['matched'].max()} pairs for a main effect. The others are excluded, failed or not run."
+        )
+    if len(block.seeds) > 1 and (effects["estimate"].notna() & effects["ci_low"].isna()).any():
+        lines.append("Some contrasts do not vary with the seed, and have no interval. Does the objective use run.seed?")
+    if analysis.select == analysis.metric:
+        lines.append(f"{analysis.metric} both chooses and is reported, so the best cell's score is optimistic.")
+    lines += _tuning_caveats(analysis)
+    if len(devices := {run["device"] for run in analysis._finals}) > 1:
+        lines.append(f"Runs were made on different devices ({', '.join(sorted(devices))}), so times do not compare.")
+    if hook := report_hook(analysis, "caveats"):
+        lines += hook([{**run["settings"], **run["levels"], **run["metrics"]} for run in analysis._finals])
+    elif "caveats" in snapshot.manifest["report_hooks"]:
+        lines.append(f"{snapshot.space.objective} cannot be imported here, so its own caveats are missing.")
+    return lines
+
+
+def _tuning_caveats(analysis: Analysis) -> Iterator[str]:
+    space, studies = analysis._space, analysis._snapshot.manifest["studies"]
+    if any(study["cells"] > 1 for study in studies.values()):
+        per = space.tune.per or []
+        others = [name for name, levels in space.factors.items() if name not in per and len(levels) > 1]
+        luck = f"One lucky or unlucky study moves all its cells, and can pass for an effect of {' or '.join(per)}. "
+        yield (
+            f"Cells share their studies. {luck * bool(per)}"
+            f"Parameters were tuned with {', '.join(others)} at the reference, which favours it."
+        )
+    bounds = [
+        f"{row.parameter} at the {side} end in {count} of {row.studies}"
+        for row in analysis.sensitivity.itertuples()
+        for side, count in (("low", row.best_at_low), ("high", row.best_at_high))
+        if count
+    ]
+    if bounds:
+        yield f"Some studies' best values lie at a bound, and a wider range might do better: {'; '.join(bounds)}."
+
+
+def report_hook(analysis: Analysis, name: str) -> Callable[..., Any] | None:
+    """None if the objective has no such hook, or cannot be imported on this machine."""
+    manifest = analysis._snapshot.manifest
+    if name not in manifest["report_hooks"]:
+        return None
+    try:
+        return Objective(analysis._space.objective, Path(manifest["objective_folder"])).hook(name)
+    except InputError:
+        return None

@@ -1,0 +1,175 @@
+"""From a space and its objective to checked cells and studies."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator import _search
+from orchestrator._errors import InputError
+from orchestrator._ids import digest
+from orchestrator._objective import Data, Objective
+from orchestrator._records import FIXED_COLUMNS, Job, Place, Settings
+from search_spaces import Param, Space
+from search_spaces._model import matches, spelled
+
+TUNING_SEED = 1_000_000  # above every final seed
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    levels: Settings
+    data: Data
+    params: Settings  # the values of its parameters without tuning
+    wanted: bool  # not left out by --only
+
+
+@dataclass(frozen=True)
+class Study:
+    id: str
+    name: str
+    cell: Cell  # where its trials run
+    cells: tuple[Cell, ...]  # all that take its best parameters
+    params: dict[str, Param]
+    trials: int
+
+    @property
+    def wanted(self) -> bool:
+        return any(cell.wanted for cell in self.cells)
+
+
+def label(levels: Mapping[str, Any]) -> str:
+    return ",".join(f"{name}={spelled(level)}" for name, level in levels.items()) or "all"
+
+
+class Plan:
+    """Raises `InputError` if a wanted cell, or a bound of its parameters, is impossible."""
+
+    def __init__(self, space: Space, objective: Objective, data: str | None, only: Mapping[str, Any]) -> None:
+        self.space, self.objective = space, objective
+        self.cells: list[Cell] = []
+        self.studies: list[Study] = []
+        self.notes: dict[str, None] = {}
+        self._data_argument, self._only = data, only
+        self._prepared: dict[str, Data] = {}
+        _check_names([*space.factors, *space.tune.params, *space.fixed, space.metric.select, space.metric.report])
+        if tuned := [name for name in objective.data_settings if name in space.tune.params]:
+            raise InputError(f"{tuned[0]} shapes the data, so it cannot be tuned. Make it a factor, or fix it.")
+
+        per = [name for name in space.factors if space.tune.per is None or name in space.tune.per]
+        groups: dict[str, list[Settings]] = defaultdict(list)
+        for levels in space.cells():
+            groups[label({name: levels[name] for name in per})].append(levels)
+        for name, members in groups.items():
+            try:
+                self._add(name, members)
+            except InputError:
+                if any(matches(levels, only) for levels in members):
+                    raise
+        order = {label(levels): index for index, levels in enumerate(space.cells())}
+        self.cells.sort(key=lambda cell: order[cell.name])
+
+    @property
+    def datasets(self) -> list[Data]:
+        return list({cell.data.fingerprint: cell.data for cell in self.cells if cell.wanted}.values())
+
+    def job(
+        self,
+        cell: Cell,
+        study: Study | None,
+        params: Settings,
+        seed: int,
+        trial: int | None = None,
+        thresholds: list[float | None] | None = None,
+    ) -> Job:
+        """A final run, or with `trial` a tuning run."""
+        settings, problem = {**self.space.fixed, **cell.levels, **params}, None
+        try:
+            settings = self.objective.resolve(settings, cell.data)
+        except InputError as error:
+            problem = str(error)
+        phase = "final" if trial is None else "tune"
+        identity = {**self.objective.identity(settings, cell.data), "seed": seed, "phase": phase}
+        if thresholds:
+            identity["pruning"] = [self.space.metric.select, self.space.metric.mode, thresholds]
+        place = Place(digest(identity), cell.name, study.name if study else None, phase, trial, seed)
+        return Job(place, cell.levels, params, settings, cell.data.fingerprint, thresholds or [], problem)
+
+    def trial(self, study: Study, number: int, params: Settings, thresholds: list[float | None]) -> Job:
+        return self.job(study.cell, study, params, TUNING_SEED + self.space.tune.seed, number, thresholds)
+
+    def _data(self, levels: Settings) -> Data:
+        settings = {**self.space.fixed, **levels}
+        key = digest([settings.get(name) for name in self.objective.data_settings])
+        if key not in self._prepared:
+            self._prepared[key] = self.objective.prepare(self._data_argument, settings)
+        return self._prepared[key]
+
+    def _resolve(self, levels: Settings, params: Settings) -> Settings:
+        return self.objective.resolve({**self.space.fixed, **levels, **params}, self._data(levels))
+
+    def _add(self, name: str, members: list[Settings]) -> None:
+        """The cells of one study. The first has the other factors at their reference, unless that is excluded."""
+        params = self._params(members[0])
+        defaults = {key: _search.default(param) for key, param in params.items()}
+        tuning = self.space.tune.trials > 0
+        points = [defaults, *(_search.extremes(params) if tuning else [])]
+        cells = []
+        for levels in members:
+            wanted = matches(levels, self._only)
+            try:
+                for point in points:
+                    _check_names(self._resolve(levels, point))
+            except InputError:
+                if wanted or (tuning and params and levels is members[0]):
+                    raise
+                continue
+            cells.append(Cell(label(levels), levels, self._data(levels), defaults, wanted))
+        if tuning and params and (params := self._effective(params, defaults, cells)):
+            tune, first = self.space.tune, cells[0]
+            identity = [
+                self.objective.identity(self._resolve(first.levels, defaults), first.data),
+                _search.identity(params, tune, self.space.metric),
+            ]
+            trials = _search.trial_count(params, tune)
+            self.studies.append(Study(digest(identity), name, first, tuple(cells), params, trials))
+        self.cells += cells
+
+    def _params(self, levels: Settings) -> dict[str, Param]:
+        given = {name: param for name, param in self.space.tune.params.items() if matches(levels, param.when)}
+        ranges = {name: param.model_dump(exclude_none=True, exclude={"when"}) for name, param in given.items()}
+        adapted = self.objective.adapt(ranges, {**self.space.fixed, **levels}, self._data(levels)) if given else {}
+        params = {name: Param(**values) for name, values in adapted.items()}
+        for name, param in params.items():
+            if name in given and (param.low, param.high) != (given[name].low, given[name].high):
+                self.notes[f"{name} is tuned over {param.low}..{param.high}, to fit the data"] = None
+        return params
+
+    def _effective(self, params: dict[str, Param], defaults: Settings, cells: list[Cell]) -> dict[str, Param]:
+        """Without the parameters that the objective resolves away in all of these cells."""
+
+        def matters(cell: Cell, name: str) -> bool:
+            try:
+                points = [{**defaults, **point} for point in _search.extremes({name: params[name]})]
+                return len({digest(self._resolve(cell.levels, point)) for point in points}) > 1
+            except InputError:
+                return True
+
+        kept = {name: param for name, param in params.items() if matters(cells[0], name)}
+        for name in params.keys() - kept.keys():
+            if user := next((cell for cell in cells[1:] if matters(cell, name)), None):
+                raise InputError(
+                    f"{name} applies to {user.name}, but not to {cells[0].name}, where their shared study runs. "
+                    "Add the factor that turns it on to tune.per."
+                )
+        return kept
+
+
+def _check_names(names: Any) -> None:
+    for name in names:
+        if name.lower() in FIXED_COLUMNS:
+            hint = " The number of seeds is `seeds`, and a run reads its own from run.seed." * (name == "seed")
+            raise InputError(f"{name} is a fixed column of the results, so no setting or metric may take it.{hint}")

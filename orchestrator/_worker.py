@@ -1,0 +1,88 @@
+"""What happens in a Ray worker process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+from orchestrator._errors import InputError
+from orchestrator._execute import StorageFault, execute, failure, limit_threads, release_gpu_memory
+from orchestrator._objective import Objective
+from orchestrator._records import Job, Record
+from orchestrator._relay import Relay
+
+
+class _Discard:
+    def write(self, name: str, data: bytes) -> None: ...
+    def read(self, name: str) -> None: ...
+
+
+class Worker:
+    """Does one job after another, and imports the objective once."""
+
+    def __init__(self, relay: Relay) -> None:
+        self._relay, self._context = relay, relay.context()
+        self._loaded: Objective | None = None
+
+    def work(self, job: Job, shares_gpu: bool) -> dict[str, Any]:
+        """Stores the run's record, unless the answer holds `storage_fault` or `needs_whole_gpu`."""
+        try:
+            try:
+                objective = self._objective()
+            except InputError as error:
+                record = failure(job, self._context, f"On a worker: {error}")
+            else:
+                run = self._context.run(job, self._data(job), self._relay)
+                record = execute(job, self._context, objective.train, run, on_timeout=self._store_and_exit)
+            error_text = record["error"] or ""
+            if re.search(r"OutOfMemoryError|CUDA.*out of memory|CU\w+_ALLOC_FAILED", error_text):
+                if shares_gpu:
+                    release_gpu_memory()
+                    return {"needs_whole_gpu": True}
+            elif "CUDA" in error_text:  # such errors stick to the process, and would fail every later run
+                self._store_and_exit(record)
+            self._relay.save_record(record)
+        except StorageFault as fault:
+            return {"storage_fault": str(fault)}
+        release_gpu_memory()
+        return {}
+
+    def start(self) -> None:
+        self._objective()
+
+    def estimate(self, job: Job) -> float:
+        """Seconds for a job, from the objective's hook or else from doing it. Nothing is stored."""
+        objective = self._objective()
+        run, started = self._context.run(job, self._data(job), _Discard()), time.monotonic()
+        if (hook := objective.hook("estimate")) is not None:
+            return float(hook(dict(job.settings), run))
+        objective.train(dict(job.settings), run)
+        return time.monotonic() - started
+
+    def _objective(self) -> Objective:
+        if self._loaded is None:
+            # Ray turns SIGTERM into SystemExit, which would pass for the objective's own failure.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            limit_threads(self._context.threads)
+            objective = Objective(self._context.objective_name, self._relay.fetch(self._context.code))
+            if (warm_up := objective.hook("warm_up")) is not None:
+                warm_up()
+            self._loaded = objective
+        with contextlib.suppress(OSError):  # another node may not have it
+            os.chdir(self._context.working_directory)
+        return self._loaded
+
+    def _data(self, job: Job) -> Path | None:
+        _, bundle = self._context.datasets[job.data_fingerprint]
+        return None if bundle is None else self._relay.fetch(bundle)
+
+    def _store_and_exit(self, record: Record) -> None:
+        try:
+            self._relay.save_record(record)
+        finally:
+            os._exit(1)

@@ -1,0 +1,161 @@
+"""A sweep's results and statistics as pandas frames, for notebooks. The report prints the same numbers."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from orchestrator import _tables
+from orchestrator._errors import InputError
+from orchestrator._plan import label
+from orchestrator._records import Record
+from orchestrator._snapshot import Snapshot
+from orchestrator._statistics import best, effects, tuning
+from orchestrator._statistics.block import CONFIDENCE, Block, Code, Observation
+from search_spaces import Param
+from search_spaces._model import same, spelled, unknown
+
+__all__ = ["Analysis", "load"]
+
+
+def load(out: str | os.PathLike[str], metric: str | None = None) -> Analysis:
+    """Analyse the runs that are finished in `out`. `metric` replaces the one that the space reports.
+
+    Raises `orchestrator.InputError` if `out` is no sweep's output, or has no such metric.
+    """
+    return Analysis(Snapshot.load(os.fspath(out)), metric)
+
+
+class Analysis:
+    """Made by `load`; the constructor is internal. Frames may gain columns in later releases."""
+
+    select: str
+    """The metric that chooses."""
+    metric: str
+    """The metric that is reported."""
+
+    def __init__(self, snapshot: Snapshot, metric: str | None = None) -> None:
+        self._snapshot, self._space = snapshot, snapshot.space
+        self.select, self.metric = self._space.metric.select, metric or self._space.metric.report
+        self._sign = 1 if self._space.metric.mode == "max" else -1
+        finished = [run for run in snapshot.current if run["phase"] == "final" and run["status"] == "ok"]
+        self._finals: list[Record] = [
+            run for run in finished if all(run["metrics"].get(name) is not None for name in (self.select, self.metric))
+        ]
+        if metric is not None and finished and not self._finals:
+            raise InputError(str(unknown("metric", metric, finished[0]["metrics"])))
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """As results.parquet."""
+        return _tables.results(self._snapshot, self._snapshot.current).to_pandas()
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """As curves.parquet."""
+        return _tables.curves(self._snapshot.current).to_pandas()
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """As effects.parquet: each level against its reference, then each two-way interaction."""
+        return effects.effects(self._block, self._space.factors)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """A row per cell: `n` seeds; `mean`, `ci_low` and `ci_high` of the reported metric; `select_mean`; `seconds`;
+        and whether it is `best`, `tied` with the best and on the `pareto` front, all three on the selection metric."""
+        runs = pd.DataFrame(
+            [(r["cell"], r["metrics"][self.metric], r["metrics"][self.select], r["seconds"]) for r in self._finals],
+            columns=["cell", "value", "select", "seconds"],
+        ).astype({"value": float, "select": float, "seconds": float})
+        groups, names = runs.groupby("cell"), pd.Index(list(self._codes), name="cell")
+        table = groups.agg(
+            n=("value", "size"),
+            mean=("value", "mean"),
+            error=("value", "sem"),
+            select_mean=("select", "mean"),
+            seconds=("seconds", "mean"),
+        ).reindex(names)
+        margin = table.pop("error") * stats.t.ppf((1 + CONFIDENCE) / 2, table["n"] - 1)
+        table.insert(2, "ci_low", table["mean"] - margin)
+        table.insert(3, "ci_high", table["mean"] + margin)
+        ties = {} if self._winner is None else best.ties(self._selection, self._winner)
+        return table.assign(
+            n=table["n"].fillna(0).astype(int),
+            best=np.array([code == self._winner for code in self._codes.values()]),
+            tied=pd.array([ties.get(code) for code in self._codes.values()], dtype="boolean"),
+            pareto=best.pareto(table["seconds"], self._sign * table["select_mean"]),
+        ).reset_index()
+
+    @cached_property
+    def levels(self) -> pd.DataFrame:
+        """Each factor's level, indexed by cell: `cells.join(levels, on="cell")`."""
+        cells = self._snapshot.manifest["cells"]
+        return pd.DataFrame([cell["levels"] for cell in cells.values()], pd.Index(list(cells), name="cell"))
+
+    @property
+    def best(self) -> str | None:
+        """The name of the best cell on the selection metric, among those with the seeds that are compared."""
+        return None if self._winner is None else self._name(self._winner)
+
+    @cached_property
+    def ladder(self) -> pd.DataFrame:
+        """From the baseline to the best cell: the `part` added, its `cell` and `mean`, and the `change` it brings."""
+        rungs = [] if self._winner is None else best.ladder(self._selection, self._sign, self._winner)
+        codes = [code for _, code in rungs]
+        parts = ["baseline" if factor is None else self._part(code, factor) for factor, code in rungs]
+        return self._steps(parts, list(zip(codes, [None, *codes], strict=False)))
+
+    @cached_property
+    def removals(self) -> pd.DataFrame:
+        """The best cell with each `part` set back to its reference, and the `change` from the best cell."""
+        winner = self._winner or ()
+        factors = [factor for factor, level in enumerate(winner) if level]
+        pairs: list[tuple[Code, Code | None]] = [(effects.with_level(winner, factor, 0), winner) for factor in factors]
+        return self._steps([self._part(winner, factor) for factor in factors], pairs)
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        """A row per tuned parameter: the share of variance `explained`, and the studies whose best is at a bound."""
+        return tuning.sensitivity(self._trials)
+
+    @cached_property
+    def _trials(self) -> pd.DataFrame:
+        studies = self._snapshot.manifest["studies"]
+        params = {key: {name: Param(**p) for name, p in study["params"].items()} for key, study in studies.items()}
+        return tuning.trials(self._snapshot.trials, params, self.select, self._sign)
+
+    @cached_property
+    def _codes(self) -> dict[str, Code]:
+        factors = self._space.factors
+        index = {name: {repr(level): i for i, level in enumerate(levels)} for name, levels in factors.items()}
+        cells = self._snapshot.manifest["cells"]
+        return {key: tuple(index[name][repr(cell["levels"][name])] for name in factors) for key, cell in cells.items()}
+
+    @cached_property
+    def _block(self) -> Block:
+        found = [Observation(self._codes[r["cell"]], r["seed"], r["run_id"], r["metrics"]) for r in self._finals]
+        return Block.largest(found, self.metric)
+
+    @cached_property
+    def _selection(self) -> Block:
+        return self._block.of(self.select)
+
+    @cached_property
+    def _winner(self) -> Code | None:
+        return best.best(self._selection, self._sign) if self._block.codes else None
+
+    def _name(self, code: Code) -> str:
+        return label({name: levels[i] for (name, levels), i in zip(self._space.factors.items(), code, strict=True)})
+
+    def _part(self, code: Code, factor: int) -> str:
+        name, levels = list(self._space.factors.items())[factor]
+        return name if same(levels[code[factor]], True) else f"{name}={spelled(levels[code[factor]])}"
+
+    def _steps(self, parts: list[str], pairs: list[tuple[Code, Code | None]]) -> pd.DataFrame:
+        labels = pd.DataFrame({"part": parts, "cell": [self._name(code) for code, _ in pairs]}, dtype=str)
+        return pd.concat([labels, best.changes(self._block, pairs)], axis=1)

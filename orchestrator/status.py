@@ -1,0 +1,49 @@
+"""Show a sweep's progress, failures and leaders. It only reads, from any machine that can read OUT."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import time
+from collections.abc import Sequence
+
+from orchestrator._errors import exit_status
+
+__all__ = ["main"]
+
+_SILENT_SECONDS = 60
+
+
+def _status(out: str) -> int:
+    from orchestrator._progress import duration, tally
+    from orchestrator._snapshot import Snapshot
+    from orchestrator._store import HEARTBEAT
+    from orchestrator._summary import failures, leaders, leading_trials
+    from orchestrator.analysis import Analysis
+
+    snapshot = Snapshot.load(out)
+    counts, beat = snapshot.counts(), snapshot.store.read_json(HEARTBEAT)
+    if beat is None:
+        state = "Finished" if all(done == planned for done, planned in counts.values()) else "Not running"
+    elif (silence := time.time() - beat["time"]) < _SILENT_SECONDS:
+        state = f"Running ({duration(max(0, silence))} ago: {beat['progress']})"
+    else:
+        state = f"Not running: silent for {duration(silence)}"
+    print(f"{state}\nDone     {tally(counts)}\nCommand  {snapshot.manifest['command']}")
+    analysis = Analysis(snapshot)
+    for section in (failures(snapshot), leaders(analysis) or leading_trials(snapshot), snapshot.warnings()):
+        if section:
+            print("", *section, sep="\n")
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, and return its exit status."""
+    parser = argparse.ArgumentParser(prog="python -m orchestrator.status", description=__doc__, allow_abbrev=False)
+    parser.add_argument("out", metavar="OUT", help="a sweep's output folder or URI")
+    options = parser.parse_args(argv)
+    return exit_status(lambda: _status(options.out))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

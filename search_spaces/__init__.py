@@ -1,0 +1,9 @@
+"""What to run: the typed model of a space, and the built-in spaces as YAML.
+
+Public are the names in `__all__`. Modules and members with a leading underscore are internal.
+"""
+
+from search_spaces._files import built_in, load
+from search_spaces._model import Metric, Param, Space, SpaceError, Tune
+
+__all__ = ["Metric", "Param", "Space", "SpaceError", "Tune", "built_in", "load"]

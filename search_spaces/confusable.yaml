@@ -1,0 +1,57 @@
+description: Four learners with and without batch folding, localization, covariance pooling and Confusable Learning
+
+factors:
+  learner: [pn, mn, pmn, r2d2]
+  batch_folding: [false, true]
+  localizer: [none, few_shot, unsupervised]
+  covariance_pooling: [false, true]
+  confusable: [false, true]
+
+fixed:
+  lr_schedule: cosine
+
+budgets:
+  # For a laptop. Few training classes and a low rho let the confusion estimate adapt within so short a run.
+  quick:
+    seeds: 1
+    tune:
+      trials: 8
+      startup_trials: 4
+      per: [learner, confusable]
+      params:
+        lr: {low: 2e-3, high: 2e-2, log: true, default: 5e-3}
+        way: {low: 5, high: 40, log: true, default: 16, when: {confusable: false}}
+        n_distractors: {low: 2, high: 10, default: 4, when: {confusable: true}}
+        n_tasks: {low: 2, high: 8, default: 4, when: {confusable: true}}
+        n_estimate: {low: 16, high: 32, default: 20, when: {confusable: true}}
+        rho: {low: 0.0, high: 0.5, default: 0.3, when: {confusable: true}}
+        m_steps: {low: 1, high: 2, default: 1, when: {confusable: true}}
+    fixed:
+      width: 24
+      shots: 3
+      queries: 3
+      train_images: 11000
+      max_image_size: 32
+      max_train_classes: 64
+      score_draws: 1
+      score_images: 900
+      reports: 3
+
+  # For GPUs.
+  full:
+    seeds: 5
+    tune:
+      trials: 30
+      params:
+        lr: {low: 1e-4, high: 1e-2, log: true, default: 1e-3}
+        way: {low: 5, high: 500, log: true, default: 60, when: {confusable: false}}
+        n_distractors: {low: 2, high: 40, log: true, default: 10, when: {confusable: true}}
+        n_tasks: {low: 2, high: 25, log: true, default: 10, when: {confusable: true}}
+        n_estimate: {low: 20, high: 500, log: true, default: 200, when: {confusable: true}}
+        rho: {low: 0.0, high: 0.99, default: 0.5, when: {confusable: true}}
+        m_steps: {low: 1, high: 4, default: 1, when: {confusable: true}}
+    fixed:
+      width: 64
+      train_images: 10000000
+      max_step_pixels: 8100000
+      score_draws: 10
