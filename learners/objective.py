@@ -12,6 +12,8 @@ from learners._resolve import fit_ranges, resolve
 from learners._settings import parse, value_types
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from learners._run import Run
 
 __all__ = ["few_shot"]
@@ -60,8 +62,13 @@ class _FewShot:
     def resolve(self, settings: Mapping[str, Any], facts: Catalogue) -> dict[str, Any]:
         return resolve(settings, facts)
 
-    def caveats(self, finals: list[dict[str, Any]]) -> Iterator[str]:
-        times = [run["confusion_adaptations"] for run in finals if run.get("confusion_adaptations") is not None]
+    def figures(self, analysis: Any) -> Iterator[tuple[str, str, Figure]]:
+        from learners._figures import figures
+
+        return figures(analysis)
+
+    def caveats(self, analysis: Any) -> Iterator[str]:
+        times = analysis.finals.reindex(columns=["confusion_adaptations"]).iloc[:, 0].dropna()
         if short := [value for value in times if value < 1]:
             yield (
                 f"In {len(short)} of {len(times)} final runs with Confusable Learning the confusion estimate had no "

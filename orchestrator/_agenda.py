@@ -51,7 +51,7 @@ class Agenda:
         tuned = {cell.name for study in plan.studies for cell in study.cells}
         for cell in plan.cells:
             if cell.name not in tuned:
-                self._add_finals(cell, None, cell.params)
+                self._add_finals(cell, None, {})
         for study in sorted(plan.studies, key=lambda study: digest(study.name)):
             self._wanted["tune"] += study.trials * study.wanted
             search = _Search(study)
@@ -146,6 +146,6 @@ class Agenda:
         best = _search.best(self.plan.space.metric, self._history(search, study.trials))
         if best is not None:
             for cell in study.cells:
-                self._add_finals(cell, study, {**cell.params, **best})
+                self._add_finals(cell, study, best)
         elif study.wanted:
             self.failed_studies.append(study)

@@ -64,8 +64,7 @@ class Sweep:
                 "Finished runs are safe, and the same command does what is missing."
             ) from None
         print(f"\nResults: {self._store.name}/results.parquet, with curves.parquet beside it")
-        if report is not None:
-            print(f"Report:  {report}")
+        print(f"Report:  {report}")
         print(f"Took {duration(time.monotonic() - self._started)}.")
         return 0 if snapshot.complete else 1
 
@@ -177,6 +176,7 @@ class Sweep:
         return Context(
             objective_name=objective.name,
             code=objective.code,
+            sources=objective.sources,
             code_version=objective.version,
             datasets={cell.data.fingerprint: (cell.data.name, cell.data.bundle) for cell in self._plan.cells},
             select=metric.select,

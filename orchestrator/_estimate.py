@@ -30,7 +30,7 @@ def _sample(agenda: Agenda, phase: str, count: int) -> list[Job]:
     plan, rng = agenda.plan, random.Random(0)
     if phase == "final":
         cells = [cell for cell in plan.cells if cell.wanted]
-        return [plan.job(cell, None, cell.params, 0) for cell in rng.sample(cells, min(count, len(cells)))]
+        return [plan.job(cell, None, {}, 0) for cell in rng.sample(cells, min(count, len(cells)))]
     studies = [study for study in plan.studies if study.wanted]
     uniform = plan.space.tune.model_copy(update={"sampler": "random"})
     return [

@@ -35,7 +35,8 @@ class Context:
     """What all runs of a sweep share."""
 
     objective_name: str
-    code: Bundle
+    code: Bundle | None
+    sources: tuple[str, ...]
     code_version: str
     datasets: dict[str | None, tuple[str | None, Bundle | None]]  # name and files, by fingerprint
     select: str

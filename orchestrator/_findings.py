@@ -74,23 +74,37 @@ def claims(effects: pd.DataFrame) -> pd.DataFrame:
     return effects[effects["p_holm"] < ALPHA]
 
 
-def method(analysis: Analysis) -> str:
-    block = analysis._block
-    seeds, tuned = len(block.seeds), bool(analysis._snapshot.manifest["studies"])
-    holm = "p-values are Holm-corrected, main effects as one family and interactions as another; intervals are not."
-    how = {
-        "paired t": f"95% intervals and p-values come from the t test paired by seed, over {seeds} seeds. {holm}",
-        "blocked": f"With {seeds} seeds, the seed is a block and the residual is pooled over the cells, which assumes "
-        f"that no factor's effect varies with the seed. Intervals are 95%. {holm}",
-        "screening": "With one seed there are no p-values. The 95% screening intervals take the interactions of three "
-        "or more factors for noise; they show what deserves more seeds, and prove nothing.",
-    }[block.method]
-    return f"{how} {scope(tuned) if seeds > 1 else ''}".strip()
+def method(analysis: Analysis, tests: bool = True) -> str:
+    seeds = len(analysis._block.seeds)
+    if analysis._block.method == "screening":
+        return (
+            "With one seed there are no p-values. The 95% screening intervals take the interactions of three or more "
+            "factors for noise; they show what deserves more seeds, and prove nothing."
+        )
+    how = (
+        f"95% intervals come from the t test paired by seed, over {seeds} seeds."
+        if analysis._block.method == "paired t"
+        else f"95% intervals take each of the {seeds} seeds as a block and pool the residual over the cells, which "
+        "assumes that no effect varies with the seed."
+    )
+    holm = " p-values are Holm-corrected, main effects as one family and interactions as another; intervals are not."
+    return f"{how}{holm * tests} {scope(analysis)}"
 
 
-def scope(tuned: bool) -> str:
-    left_out = "tuning, which was not repeated, and " if tuned else ""
-    return f"Intervals cover what changes with the seed. They leave out {left_out}the choice of data and its split."
+def scope(analysis: Analysis) -> str:
+    tuning = "tuning, which was not repeated, and " * bool(analysis._snapshot.manifest["studies"])
+    return f"Intervals cover what changes with the seed, and leave out {tuning}the choice of data and its split."
+
+
+def tuning_luck(analysis: Analysis) -> str:
+    """Empty, or sentences with a leading space."""
+    space, studies = analysis._space, analysis._snapshot.manifest["studies"]
+    if all(study["cells"] == 1 for study in studies.values()):
+        return ""
+    per = space.tune.per or []
+    others = [name for name, levels in space.factors.items() if name not in per and len(levels) > 1]
+    luck = f", so luck in tuning can pass for an effect of {' or '.join(per)}" * bool(per)
+    return f" Cells share studies{luck}. These ran with {', '.join(others)} at the reference, which favours it."
 
 
 def findings(analysis: Analysis) -> list[str]:
@@ -133,14 +147,15 @@ def _effects(analysis: Analysis) -> Iterator[str]:
         return
     for row in largest(claims(mains)):
         verb = "raises" if row.estimate > 0 else "lowers"
-        yield f"{row.term}={row.level} {verb} {analysis.metric} against {row.reference} ({size(row)})."
+        yield f"{row.term}={row.level} {verb} {analysis.metric}, against {row.term}={row.reference} ({size(row)})."
     if (more := len(claims(mains)) - _MOST_LISTED) > 0:
         yield f"{more} smaller effects are established too; see the table."
     if len(unclear := mains[mains["p_holm"] >= ALPHA]):
         names = "; ".join(contrast_name(row) for row in unclear.head(_MOST_LISTED).itertuples())
         yield f"Not distinguishable from noise: {names}{'; and more' * (len(unclear) > _MOST_LISTED)}."
     for row in list(largest(claims(pairs)))[:5]:
-        yield f"Interaction {row.term} at {row.level}: together they differ from the sum of their effects ({size(row)})."
+        parts = analysis._contrast_parts[row.Index]
+        yield f"{parts} gives {'more' if row.estimate > 0 else 'less'} than the sum of its parts ({size(row)})."
     if len(pairs):
         yield f"{len(claims(pairs))} of {len(pairs)} two-way interactions are distinguishable from noise."
 
@@ -168,22 +183,15 @@ def caveats(analysis: Analysis) -> list[str]:
     if len(devices := {run["device"] for run in analysis._finals}) > 1:
         lines.append(f"Runs were made on different devices ({', '.join(sorted(devices))}), so times do not compare.")
     if hook := report_hook(analysis, "caveats"):
-        lines += hook([{**run["settings"], **run["levels"], **run["metrics"]} for run in analysis._finals])
+        lines += hook(analysis)
     elif "caveats" in snapshot.manifest["report_hooks"]:
         lines.append(f"{snapshot.space.objective} cannot be imported here, so its own caveats are missing.")
     return lines
 
 
 def _tuning_caveats(analysis: Analysis) -> Iterator[str]:
-    space, studies = analysis._space, analysis._snapshot.manifest["studies"]
-    if any(study["cells"] > 1 for study in studies.values()):
-        per = space.tune.per or []
-        others = [name for name, levels in space.factors.items() if name not in per and len(levels) > 1]
-        luck = f"One lucky or unlucky study moves all its cells, and can pass for an effect of {' or '.join(per)}. "
-        yield (
-            f"Cells share their studies. {luck * bool(per)}"
-            f"Parameters were tuned with {', '.join(others)} at the reference, which favours it."
-        )
+    if luck := tuning_luck(analysis):
+        yield luck.strip()
     bounds = [
         f"{row.parameter} at the {side} end in {count} of {row.studies}"
         for row in analysis.sensitivity.itertuples()

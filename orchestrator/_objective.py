@@ -7,7 +7,7 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -67,19 +67,26 @@ class Objective:
         return getattr(self.train, name, None)
 
     @cached_property
-    def code(self) -> Bundle:
-        """What a node needs to import the objective: its package, and the modules beside it unless it is installed."""
+    def sources(self) -> tuple[str, ...]:
+        """The objective's package or file, and the modules beside it that it imports."""
         names = {path.relative_to(self.root).as_posix() for path in (self.root / self._package).rglob("*.py")}
         names.add(self._source.relative_to(self.root).as_posix())
-        if self._is_loose:
-            names.update(python_files(self.root), self._neighbours)
-        return Bundle(self.root, tuple(sorted(names)), digest_files(self.root, names))
+        return tuple(sorted(names.union(self._neighbours if self._is_loose else [])))
 
     @cached_property
     def version(self) -> str:
-        """A hash of the objective's package or file, and of the modules beside it that it imports."""
-        own = [name for name in self.code.names if name.removesuffix(".py").split("/")[0] == self._package]
-        return digest_files(self.root, [*own, *(self._neighbours if self._is_loose else [])])
+        return self.version_of(self.sources)
+
+    def version_of(self, sources: Iterable[str]) -> str:
+        return digest_files(self.root, [name for name in sources if (self.root / name).is_file()])
+
+    @cached_property
+    def code(self) -> Bundle | None:
+        """What other nodes need to import the objective. None if it is installed, as it then must be there too."""
+        if not self._is_loose:
+            return None
+        names = tuple(sorted({*self.sources, *python_files(self.root)}))
+        return Bundle(self.root, names, digest_files(self.root, names))
 
     @property
     def _is_loose(self) -> bool:

@@ -85,7 +85,8 @@ class Plan:
         trial: int | None = None,
         thresholds: list[float | None] | None = None,
     ) -> Job:
-        """A final run, or with `trial` a tuning run."""
+        """A final run, or with `trial` a tuning run. Parameters that the study does not vary keep their defaults."""
+        params = {**cell.params, **params}
         settings, problem = {**self.space.fixed, **cell.levels, **params}, None
         try:
             settings = self.objective.resolve(settings, cell.data)

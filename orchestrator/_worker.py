@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,10 @@ class Worker:
             # Ray turns SIGTERM into SystemExit, which would pass for the objective's own failure.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             limit_threads(self._context.threads)
-            objective = Objective(self._context.objective_name, self._relay.fetch(self._context.code))
+            code = self._context.code
+            objective = Objective(self._context.objective_name, code and self._relay.fetch(code))
+            # Runs record the code that this process loaded, which an edit or an older installation makes differ.
+            self._context = replace(self._context, code_version=objective.version_of(self._context.sources))
             if (warm_up := objective.hook("warm_up")) is not None:
                 warm_up()
             self._loaded = objective

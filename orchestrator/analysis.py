@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from orchestrator import _tables
 from orchestrator._errors import InputError
@@ -15,7 +19,7 @@ from orchestrator._plan import label
 from orchestrator._records import Record
 from orchestrator._snapshot import Snapshot
 from orchestrator._statistics import best, effects, tuning
-from orchestrator._statistics.block import CONFIDENCE, Block, Code, Observation
+from orchestrator._statistics.block import Block, Code, Observation, margin
 from search_spaces import Param
 from search_spaces._model import same, spelled, unknown
 
@@ -76,13 +80,13 @@ class Analysis:
         table = groups.agg(
             n=("value", "size"),
             mean=("value", "mean"),
-            error=("value", "sem"),
+            deviation=("value", "std"),
             select_mean=("select", "mean"),
             seconds=("seconds", "mean"),
         ).reindex(names)
-        margin = table.pop("error") * stats.t.ppf((1 + CONFIDENCE) / 2, table["n"] - 1)
-        table.insert(2, "ci_low", table["mean"] - margin)
-        table.insert(3, "ci_high", table["mean"] + margin)
+        half = margin(table.pop("deviation"), table["n"])
+        table.insert(2, "ci_low", table["mean"] - half)
+        table.insert(3, "ci_high", table["mean"] + half)
         ties = {} if self._winner is None else best.ties(self._selection, self._winner)
         return table.assign(
             n=table["n"].fillna(0).astype(int),
@@ -96,6 +100,29 @@ class Analysis:
         """Each factor's level, indexed by cell: `cells.join(levels, on="cell")`."""
         cells = self._snapshot.manifest["cells"]
         return pd.DataFrame([cell["levels"] for cell in cells.values()], pd.Index(list(cells), name="cell"))
+
+    @property
+    def factors(self) -> dict[str, list[Any]]:
+        """Each factor's levels, the reference first."""
+        return {name: list(levels) for name, levels in self._space.factors.items()}
+
+    @cached_property
+    def finals(self) -> pd.DataFrame:
+        """The rows of `results` that the statistics rest on: the final runs that succeeded."""
+        results = self.results
+        finished = results[(results["phase"] == "final") & (results["status"] == "ok")]
+        return finished[finished.reindex(columns=[*{self.select, self.metric}]).notna().all(axis=1)]
+
+    def table(self, name: str, run_ids: Iterable[str] | None = None) -> pd.DataFrame:
+        """What these runs, by default the `finals`, stored with `run.save_table(name, …)`."""
+        snapshot, file = self._snapshot, f"{name}.parquet"
+        ids = dict.fromkeys(self.finals["run_id"] if run_ids is None else run_ids)
+        paths = [f"files/{run_id}/{file}" for run_id in ids if file in snapshot.records[run_id]["saved"]]
+        with ThreadPoolExecutor(16) as pool:
+            tables = [
+                pq.ParquetFile(pa.BufferReader(data)).read() for data in pool.map(snapshot.store.read, paths) if data
+            ]
+        return pa.concat_tables(tables, promote_options="permissive").to_pandas() if tables else pd.DataFrame()
 
     @property
     def best(self) -> str | None:
@@ -148,6 +175,15 @@ class Analysis:
     @cached_property
     def _winner(self) -> Code | None:
         return best.best(self._selection, self._sign) if self._block.codes else None
+
+    @cached_property
+    def _contrast_parts(self) -> list[str]:
+        """A short name for each row of `effects`."""
+        factors = self._space.factors
+        return [
+            " × ".join(self._part(effects.with_level((0,) * len(factors), f, i), f) for f, i in zip(*term, strict=True))
+            for term in effects.terms(list(factors.values()))
+        ]
 
     def _name(self, code: Code) -> str:
         return label({name: levels[i] for (name, levels), i in zip(self._space.factors.items(), code, strict=True)})

@@ -30,7 +30,7 @@ budgets:
       width: 24
       shots: 3
       queries: 3
-      train_images: 11000
+      train_images: 9000
       max_image_size: 32
       max_train_classes: 64
       score_draws: 1

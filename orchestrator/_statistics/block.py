@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -92,13 +94,13 @@ class Block:
             error = np.sqrt(variance * matrix.power(2).sum(1) / max(1, len(self.seeds)))
         # Without variation, rounding error would be tested against rounding error.
         error = np.where(error > 1e-12 * np.abs(self.values).max(initial=0), error, np.nan)
-        margin = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * error
+        half = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * error
         p_value = 2 * stats.t.sf(np.abs(estimate) / error, freedom)
         return pd.DataFrame(
             {
                 "estimate": estimate,
-                "ci_low": estimate - margin,
-                "ci_high": estimate + margin,
+                "ci_low": estimate - half,
+                "ci_high": estimate + half,
                 "p_value": np.nan if self.method == "screening" else p_value,
             },
             dtype=float,
@@ -113,7 +115,9 @@ class Block:
             return np.nan, np.nan
         if self.method == "blocked":
             # Centring absorbs the cells' own terms, which would make the design matrix square in the cells.
-            fit = OLS((values - values.mean(1, keepdims=True)).ravel(), np.tile(np.eye(seeds), (len(rows), 1))).fit()
+            fit = least_squares(
+                (values - values.mean(1, keepdims=True)).ravel(), np.tile(np.eye(seeds), (len(rows), 1))
+            )
             freedom = (len(rows) - 1) * (seeds - 1)
             return fit.ssr / freedom, freedom
         codes = np.array([self.codes[row] for row in rows])
@@ -127,7 +131,19 @@ class Block:
         design = np.hstack([np.ones((len(rows), 1)), *mains, *pairs])
         if (freedom := len(rows) - np.linalg.matrix_rank(design)) < 1:
             return np.nan, np.nan
-        return OLS(values[:, 0], design).fit().ssr / freedom, freedom
+        return least_squares(values[:, 0], design).ssr / freedom, freedom
+
+
+def least_squares(values: Any, design: Any) -> Any:
+    """Only the residual is used, and that is well defined even where missing cells make the design singular."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
+        return OLS(values, design).fit()
+
+
+def margin(deviation: Any, count: Any) -> Any:
+    """Half the width of the t interval of a mean of `count` seeds."""
+    return stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * deviation / np.sqrt(count)
 
 
 def holm(p_values: pd.Series) -> pd.Series:

@@ -27,25 +27,31 @@ def _corners(code: Code, factors: Sequence[int]) -> Iterator[tuple[Code, int]]:
         yield corner, (-1) ** sum(resets)
 
 
+def terms(levels: Sequence[Sequence[Any]]) -> Iterator[tuple[Code, Code]]:
+    """The factors and levels of each contrast, as indices: main effects, then interactions."""
+    for order in (1, 2):
+        for term in itertools.combinations(range(len(levels)), order):
+            for chosen in itertools.product(*(range(1, len(levels[factor])) for factor in term)):
+                yield term, chosen
+
+
 def effects(block: Block, factors: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     """One row per contrast. `matched` of `possible` settings of the other factors have all the cells it needs."""
     names, levels = list(factors), list(factors.values())
     rows, weights = [], []
-    for order in (1, 2):
-        for term in itertools.combinations(range(len(names)), order):
-            matched: dict[tuple[int, ...], list[list[tuple[Code, int]]]] = defaultdict(list)
-            for code in block.codes:
-                if all(chosen := tuple(code[factor] for factor in term)):
-                    corners = list(_corners(code, term))
-                    if all(corner in block.rows for corner, _ in corners):
-                        matched[chosen].append(corners)
-            possible = math.prod(len(of_factor) for factor, of_factor in enumerate(levels) if factor not in term)
-            for chosen in itertools.product(*(range(1, len(levels[factor])) for factor in term)):
-                groups = matched[chosen]
-                weights.append({corner: sign / len(groups) for corners in groups for corner, sign in corners})
-                level = ":".join(spelled(levels[factor][index]) for factor, index in zip(term, chosen, strict=True))
-                reference = ":".join(spelled(levels[factor][0]) for factor in term)
-                rows.append((":".join(names[f] for f in term), level, reference, order, len(groups), possible))
+    matched: dict[tuple[Code, Code], list[list[tuple[Code, int]]]] = defaultdict(list)
+    for code, order in itertools.product(block.codes, (1, 2)):
+        for term in itertools.combinations([factor for factor, level in enumerate(code) if level], order):
+            corners = list(_corners(code, term))
+            if all(corner in block.rows for corner, _ in corners):
+                matched[term, tuple(code[factor] for factor in term)].append(corners)
+    for term, chosen in terms(levels):
+        groups = matched[term, chosen]
+        weights.append({corner: sign / len(groups) for corners in groups for corner, sign in corners})
+        level = ":".join(spelled(levels[factor][index]) for factor, index in zip(term, chosen, strict=True))
+        reference = ":".join(spelled(levels[factor][0]) for factor in term)
+        possible = math.prod(len(of_factor) for factor, of_factor in enumerate(levels) if factor not in term)
+        rows.append((":".join(names[factor] for factor in term), level, reference, len(term), len(groups), possible))
     labels = pd.DataFrame(rows, columns=["term", "level", "reference", "order", "matched", "possible"])
     table = pd.concat([labels.iloc[:, :3].assign(metric=block.metric), block.contrasts(weights)], axis=1)
     table["p_holm"] = table["p_value"].groupby(labels["order"]).transform(holm).astype(float)

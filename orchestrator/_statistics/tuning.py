@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.regression.linear_model import OLS
 
 from orchestrator._records import Record
+from orchestrator._statistics.block import least_squares
 from search_spaces import Param
 from search_spaces._model import spelled
 
@@ -65,10 +65,11 @@ def _explained(group: pd.DataFrame) -> float:
     if group["position"].isna().any():
         design = pd.get_dummies(group["value"].map(spelled), drop_first=True, dtype=float)
     else:
-        design = pd.DataFrame({"linear": group["position"], "square": group["position"] ** 2})
+        powers = (1, 2)[: group["position"].nunique() - 1]
+        design = pd.DataFrame({power: group["position"] ** power for power in powers})
     score = group["score"] - group["score"].groupby(group["study"]).transform("mean")
     freedom = len(group) - group["study"].nunique()
     if design.empty or freedom - design.shape[1] < 2 or np.allclose(score, 0, atol=1e-12):
         return math.nan
-    fit = OLS(score, design - design.groupby(group["study"]).transform("mean")).fit()
+    fit = least_squares(score, design - design.groupby(group["study"]).transform("mean"))
     return max(0.0, 1 - (fit.ssr / (freedom - fit.df_model)) / (fit.uncentered_tss / freedom))

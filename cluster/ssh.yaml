@@ -1,0 +1,33 @@
+# Your own machines, over ssh. Each needs rsync, tmux and the same Python (3.11 or later, with venv).
+# Edit the four lines marked EDIT, then, from the repository's root: ray up cluster/ssh.yaml
+cluster_name: fewsweep
+
+provider:
+  type: local
+  head_ip: 192.0.2.1                    # EDIT
+  worker_ips: [192.0.2.2, 192.0.2.3]    # EDIT: may be empty
+auth:
+  ssh_user: me                          # EDIT
+  ssh_private_key: ~/.ssh/fewsweep      # EDIT: it is copied to the head, so use one that opens only these machines
+auth_mode: token
+
+file_mounts:
+  ~/fewsweep: .
+rsync_exclude: ["**/.git", "**/.venv"]
+rsync_filter: [.gitignore]
+cluster_synced_files: [~/fewsweep-versions.txt]
+
+head_setup_commands:
+  - bash ~/fewsweep/cluster/install.sh head
+worker_setup_commands:
+  - bash ~/fewsweep/cluster/install.sh worker
+
+# `ray stop` ends every Ray process of this user on a machine.
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    --dashboard-host=127.0.0.1 --disable-usage-stats
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379

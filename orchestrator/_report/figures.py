@@ -1,0 +1,78 @@
+"""Draw every figure in one style, as PDF and SVG."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import matplotlib
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from orchestrator._findings import report_hook
+from orchestrator._report import plot_effects, plot_runs
+from orchestrator.analysis import Analysis
+
+_STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    # Okabe and Ito's colours, which colour-blind readers can tell apart.
+    "axes.prop_cycle": cycler(color=["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]),
+    "figure.constrained_layout.use": True,
+    "text.parse_math": False,  # a $ in a user's name is text
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "svg.hashsalt": "fewsweep",
+    "savefig.dpi": 200,
+}
+_DRAWERS = {
+    "effects": plot_effects.effects,
+    "interactions": plot_effects.interactions,
+    "ladder": plot_effects.ladder,
+    "curves": plot_runs.curves,
+    "searches": plot_runs.searches,
+    "cost": plot_runs.cost,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    pdf: bytes
+    svg: bytes
+    of_objective: bool
+
+
+def draw_all(analysis: Analysis) -> list[Picture]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        return list(_pictures(analysis))
+
+
+def _pictures(analysis: Analysis) -> Iterator[Picture]:
+    for name, draw in _DRAWERS.items():
+        if (drawn := draw(analysis)) is not None:
+            yield _saved(name, *drawn, of_objective=False)
+    if analysis.best is not None and (hook := report_hook(analysis, "figures")):
+        for name, caption, figure in hook(analysis):
+            safe = re.sub(r"\W", "_", name)
+            yield _saved(safe + "_" * (safe in _DRAWERS), caption, figure, of_objective=True)
+
+
+def _saved(name: str, caption: str, figure: Figure, of_objective: bool) -> Picture:
+    pdf, svg = io.BytesIO(), io.BytesIO()
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    figure.set_layout_engine("none")  # laid out once
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return Picture(name, caption, pdf.getvalue(), svg.getvalue(), of_objective)

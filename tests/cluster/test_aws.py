@@ -1,0 +1,92 @@
+"""S3 and cluster.yaml against moto."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from orchestrator._cluster import Autoscaler, Share
+from tests.cluster.conftest import ROOT
+from tests.orchestrator.fixtures import SEARCH, Project, numbers, simulate, wait_for, write_space
+
+pytestmark = pytest.mark.cluster
+
+
+def test_a_sweep_on_s3_is_locked_while_it_lives_and_resumes_after_a_kill(lab, aws, tmp_path):
+    space = {"seeds": 20, "tune": SEARCH, "fixed": {"sleep": 0.1}}
+    project, s3, out = Project(tmp_path / "project", lab.env, **space), aws.client("s3"), "s3://results/my sweep"
+
+    def keys(folder):
+        found = s3.list_objects_v2(Bucket="results", Prefix=f"my sweep/{folder}").get("Contents", [])
+        return [entry["Key"] for entry in found if not entry["Key"].endswith("/")]
+
+    process = project.start("--out", out, "--checkpoint-every", "0")
+    wait_for(lambda: keys("runs/"))
+    assert "Another sweep is writing" in project.sweep("--out", out, status=2)
+    assert lab.run("python", "-m", "orchestrator.status", out).startswith("Running")
+    process.kill()
+    process.wait()
+    assert keys("locks/") and len(keys("runs/")) < 52
+    project.sweep("--out", out)
+    assert not keys("locks/") and not keys("checkpoints/") and keys("report/index.html") and keys("ray.log")
+
+    s3.download_file("results", "my sweep/results.parquet", tmp_path / "results.parquet")
+    simulate(write_space(tmp_path / "calm", **space))
+    pd.testing.assert_frame_equal(numbers(tmp_path), numbers(tmp_path / "calm/out"))
+    assert "cannot be" in project.sweep("--out", "s3://no-such-bucket/out", status=2)
+
+
+BOOTSTRAP = """
+import json, sys, yaml
+from ray.autoscaler._private import commands, providers
+config = commands._bootstrap_config(yaml.safe_load(open(sys.argv[1])), no_config_cache=True)
+provider = providers._get_node_provider(config["provider"], config["cluster_name"])
+for kind in config["available_node_types"].values():
+    provider.create_node(kind["node_config"], {"ray-node-type": "test"}, 1)
+json.dump(config, open(sys.argv[2], "w"))
+"""
+
+
+def test_cluster_yaml_passes_rays_schema_and_bootstrap_and_launches_closed_nodes(lab, aws, tmp_path):
+    ec2, iam, stacks = (aws.client(service) for service in ("ec2", "iam", "cloudformation"))
+    aws.client("ssm").put_parameter(Name="/image", Value=ec2.describe_images()["Images"][0]["ImageId"], Type="String")
+    given = {"Bucket": "results", "SshFrom": "203.0.113.7/32", "Image": "/image"}
+    stacks.create_stack(
+        StackName="fewsweep",
+        TemplateBody=(ROOT / "cluster/aws-stack.yaml").read_text(),
+        Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in given.items()],
+        Capabilities=["CAPABILITY_NAMED_IAM"],
+    )
+    outputs = {entry["OutputKey"]: entry["OutputValue"] for entry in stacks.describe_stacks()["Stacks"][0]["Outputs"]}
+    edited = (
+        (ROOT / "cluster.yaml")
+        .read_text()
+        .replace("ami-EDIT", outputs["Image"])
+        .replace("sg-EDIT", outputs["SecurityGroup"])
+    )
+    (tmp_path / "cluster.yaml").write_text(edited)
+    lab.run("python", "-c", BOOTSTRAP, tmp_path / "cluster.yaml", tmp_path / "config.json")
+    config = json.loads((tmp_path / "config.json").read_text())
+
+    # What Ray's schema does not check.
+    assert (
+        config["provider"].keys() == {"type", "region", "cache_stopped_nodes"}
+        and not config["provider"]["cache_stopped_nodes"]
+    )
+    assert all((ROOT / source).exists() for source in config["file_mounts"].values())
+    commands = " ".join(command for key in config if key.endswith("_commands") for command in config[key])
+    assert "0.0.0.0" not in commands and "ray-wheels" not in commands and config["auth_mode"] == "token"
+    autoscaler = Autoscaler.from_config(config)
+    assert [(Share(1, 0.25).slots(node), count) for node, count in autoscaler.kinds] == [(4, 8)]
+    assert config["available_node_types"]["head"]["resources"]["CPU"] == 0 == autoscaler.undeclared
+
+    nodes = {i["InstanceType"]: i for r in ec2.describe_instances()["Reservations"] for i in r["Instances"]}
+    assert nodes["g5.xlarge"]["InstanceLifecycle"] == "spot" != nodes["m6i.xlarge"].get("InstanceLifecycle")
+    (group,) = ec2.describe_security_groups(GroupIds=[outputs["SecurityGroup"]])["SecurityGroups"]
+    assert [entry["CidrIp"] for rule in group["IpPermissions"] for entry in rule["IpRanges"]] == [given["SshFrom"]]
+    for kind in config["available_node_types"].values():
+        assert kind["node_config"]["SecurityGroupIds"] == [group["GroupId"]]
+        profile = iam.get_instance_profile(InstanceProfileName=kind["node_config"]["IamInstanceProfile"]["Name"])
+        (role,) = profile["InstanceProfile"]["Roles"]
+        (policy,) = iam.list_attached_role_policies(RoleName=role["RoleName"])["AttachedPolicies"]
+        assert "s3:PutObject" in str(iam.get_policy_version(PolicyArn=policy["PolicyArn"], VersionId="v1"))

@@ -1,0 +1,134 @@
+"""Several Ray nodes on this machine, with logical GPUs."""
+
+import json
+import shutil
+
+import pandas as pd
+import psutil
+import pytest
+from ruamel.yaml import YAML
+
+from tests.cluster.conftest import ROOT, answers
+from tests.orchestrator.fixtures import SEARCH, Project, numbers, simulate, wait_for, write_space
+
+pytestmark = pytest.mark.cluster
+SMALL = "--object-store-memory=100000000 --disable-usage-stats"
+HEAD = f"ray start --head --node-ip-address=127.0.0.2 --port=6379 --num-cpus=0 --include-dashboard=false {SMALL}"
+
+
+def start_worker(lab, number, hidden):
+    """A node that sees an empty folder in place of `hidden`, and has a cache of its own."""
+    ports = f"--min-worker-port={number}1000 --max-worker-port={number}1999 --dashboard-agent-listen-port=0"
+    start = f"ray start --address=127.0.0.2:6379 --node-ip-address=127.0.0.{number} --num-cpus=2 --num-gpus=1"
+    mounts = " && ".join(f"mount -t tmpfs none {folder}" for folder in hidden)
+    cache = lab.folder / f"cache{number}"
+    return lab.machine(f"{mounts} && {start} {ports} {SMALL} --block", TOY_NODE=str(number), FEWSWEEP_CACHE=str(cache))
+
+
+def wait_for_gpus(lab, count):
+    code = f"import ray, time; ray.init()\nwhile ray.cluster_resources().get('GPU', 0) < {count}: time.sleep(0.2)"
+    lab.run("python", "-c", code)
+
+
+def test_nodes_that_share_no_disk_finish_a_sweep_though_one_is_lost(lab, tmp_path):
+    (data := tmp_path / "data.txt").write_text("20 22")
+    space = {"seeds": 6, "tune": {**SEARCH, "parallel": 2}, "fixed": {"sleep": 0.15, "steps": 8}}
+    project = Project(tmp_path / "project", lab.env, **space)
+    lab.run(*HEAD.split())
+    workers = [start_worker(lab, number, [tmp_path]) for number in (3, 4)]
+    wait_for_gpus(lab, 2)
+
+    process = project.start("--data", str(data), "--checkpoint-every", "0")
+    wait_for(lambda: len(project.stored()) >= 8 and list(lab.folder.glob("cache4/bundles/*/data.txt")))
+    workers[1].kill()
+    printed = project.finish(process)
+    assert "Slots   4 on the cluster at 127.0.0.2:6379; a run takes 1 CPU and 0.25 GPU" in printed
+    assert "Trial task failed" in (project.out / "ray.log").read_text(), "the lost node should have held a run"
+    assert [len(list(lab.folder.glob(f"cache{number}/bundles/*/*"))) for number in (3, 4)] == [2, 2]
+
+    simulate(write_space(tmp_path / "calm", **space), "--data", str(data))
+    for table in ("results", "curves"):
+        pd.testing.assert_frame_equal(numbers(project.out, table), numbers(tmp_path / "calm/out", table))
+    assert set(numbers(project.out).data_sum) == {42}
+
+
+def test_gpu_shares_and_the_few_shot_trainer_on_a_node_without_the_data(lab, tmp_path):
+    project = Project(
+        tmp_path, lab.env, factors={"mode": ["fine", "hungry"]}, fixed={"on_cluster": str(tmp_path / "toy.py")}
+    )
+    lab.env["FEWSWEEP_CACHE"] = project.env["FEWSWEEP_CACHE"] = str(tmp_path / "cache")
+    lab.run(*HEAD.split())
+    start_worker(lab, 3, [tmp_path])
+    wait_for_gpus(lab, 1)
+
+    project.sweep("--gpus-per-trial", "0.5")
+    results = numbers(project.out)
+    assert list(results.gpus) == [0.5, 0.5, 1, 1] and set(results.node) == {3} and not results.sees_driver.any()
+    assert "which no node has" in project.sweep("--gpus-per-trial", "2", "--seeds", "3", status=2)
+
+    fixed = {"width": 8, "steps": 3, "score_draws": 1, "score_queries": 1, "reports": 1}
+    write_space(tmp_path, objective="learners.objective:few_shot", factors={"learner": ["pn"]}, seeds=1, fixed=fixed)
+    project.sweep()
+    assert not numbers(project.out).code_changed.any() and list(lab.folder.glob("cache3/bundles/*/pixels.u8"))
+
+
+def test_the_autoscaler_grows_from_zero_workers_and_shrinks_again(lab, tmp_path):
+    shipped = YAML(typ="safe").load(ROOT / "cluster.yaml")["available_node_types"]
+    head_id, memory = "f" * 51 + "00000", {"object_store_memory": 100_000_000}
+    config = {
+        "cluster_name": "fewsweep",
+        "max_workers": 1,
+        "idle_timeout_minutes": 0.1,
+        "auth": {},
+        "provider": {
+            "type": "external",
+            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "gcs_address": "127.0.0.2:6379",
+            "use_node_id_as_ip": True,
+            "disable_node_updaters": True,
+            "disable_launch_config_check": True,
+            "launch_multiple": True,
+        },
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {**shipped["head"], "node_config": {}},
+            "gpu": {**shipped["gpu"], "node_config": {}, "resources": {"CPU": 2, "GPU": 1, **memory}, "max_workers": 1},
+        },
+        "file_mounts": {},
+        "cluster_synced_files": [],
+    }
+    (lab.folder / "autoscaling.yaml").write_text(json.dumps(config))
+    fake = {"RAY_FAKE_CLUSTER": "1", "RAY_CLOUD_INSTANCE_ID": head_id, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head_id}
+    autoscaler = {"RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+    lab.run(*HEAD.split(), f"--autoscaling-config={lab.folder}/autoscaling.yaml", **fake, **autoscaler)
+
+    def raylets():
+        return sum(p.name() == "raylet" and p.status() != psutil.STATUS_ZOMBIE for p in psutil.process_iter())
+
+    project = Project(tmp_path, lab.env, fixed={"on_cluster": "/"})
+    assert "which no node has or can be started with" in project.sweep("--gpus-per-trial", "2", status=2)
+    assert raylets() == 1
+    printed = project.sweep()
+    assert "up to 2 with autoscaling" in printed and "Waiting for the cluster to add a node" in printed
+    assert list(numbers(project.out).gpus) == [0.25] * 4
+    wait_for(lambda: raylets() == 1)
+
+
+def test_the_slurm_script_runs_a_sweep_with_stand_ins_for_slurm(lab, tmp_path):
+    (tools := lab.folder / "bin").mkdir()
+    stand_ins = {
+        "scontrol": "echo 127.0.0.2; echo 127.0.0.3",
+        "srun": 'ip=127.0.0.3; [[ "$*" = *--nodelist* ]] && ip=127.0.0.2\nwhile [[ $1 = --* ]]; do shift; done\n'
+        f'TOY_NODE=${{ip##*.}} exec "$@" --node-ip-address=$ip --object-store-memory=100000000 >>{lab.folder}/servers.log 2>&1',
+    }
+    for name, script in stand_ins.items():
+        (tools / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tools / name).chmod(0o755)
+    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "two", "SLURM_JOB_NUM_NODES": "2", "SLURM_CPUS_PER_TASK": "1"}
+    write_space(tmp_path, seeds=15, fixed={"sleep": 0.2, "on_cluster": "/"})
+    try:
+        arguments = ["--space", "space.yaml", "--out", "out"]
+        lab.run(ROOT / "cluster/slurm.sh", *arguments, cwd=tmp_path, PATH=f"{tools}:{lab.env['PATH']}", **job)
+        assert answers("127.0.0.2", 20007) and set(numbers(tmp_path / "out").node) == {2, 3}
+    finally:
+        shutil.rmtree("/tmp/fewsweep-7", ignore_errors=True)

@@ -1,0 +1,117 @@
+"""Two ways to run a sweep: as the real command, and in this process without Ray, in an order of the test's choosing."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from orchestrator import _snapshot, _tables, sweep
+from orchestrator._driver import Sweep
+from orchestrator._execute import execute
+from orchestrator._store import MANIFEST
+
+SEARCH = {"trials": 6, "startup_trials": 2, "params": {"x": {"low": 0.0, "high": 1.0}}}
+VARYING = ["seconds", "peak_memory_mb", "started_at", "finished_at"]
+
+
+def write_space(folder, **space):
+    folder.mkdir(exist_ok=True)
+    if not (folder / "toy.py").exists():
+        shutil.copy(Path(__file__).with_name("toy.py"), folder)
+    (folder / "space.yaml").write_text(
+        json.dumps({"objective": "toy:train", "factors": {"a": [0, 1]}, "seeds": 2, **space})
+    )
+    return folder
+
+
+def numbers(out, name="results"):
+    """A table without the columns that differ from one execution to the next."""
+    return pd.read_parquet(Path(out) / f"{name}.parquet").drop(columns=VARYING, errors="ignore")
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+class Project:
+    """A user's folder, in which the real commands run."""
+
+    def __init__(self, folder, env=None, **space):
+        self.folder, self.out = write_space(folder, **space), folder / "out"
+        self.env = {**(env or {**os.environ, "RAY_ADDRESS": "local"}), "TOY_JOURNAL": str(folder / "journal")}
+
+    def start(self, *arguments, prefix=()):
+        command = [
+            *prefix,
+            sys.executable,
+            "-m",
+            "orchestrator.sweep",
+            "--space",
+            "space.yaml",
+            "--out",
+            "out",
+            *arguments,
+        ]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=self.env, **pipes)
+
+    def finish(self, process, status=0):
+        try:
+            printed = process.communicate(timeout=300)[0]
+        finally:
+            process.kill()
+        log = self.out / "ray.log"
+        assert process.returncode == status, printed + (log.read_text()[-4000:] if log.exists() else "")
+        return printed
+
+    def sweep(self, *arguments, status=0):
+        return self.finish(self.start(*arguments), status)
+
+    def events(self, event):
+        journal = self.folder / "journal"
+        lines = journal.read_text().split("\n")[:-1] if journal.exists() else []
+        return [entry for entry in map(json.loads, lines) if entry["event"] == event]
+
+    def stored(self):
+        return sorted(path.stem for path in (self.out / "runs").glob("*.json"))
+
+
+def simulate(folder, *arguments, slots=1, order=0, stop_after=None, train=None):
+    """Does the runs that are missing, `slots` at a time and finishing in a random order. Returns the jobs it did."""
+    sys.modules.pop("toy", None)
+    options = sweep._parser().parse_args(
+        ["--space", str(folder / "space.yaml"), "--out", str(folder / "out"), *arguments]
+    )
+    path_before = list(sys.path)
+    try:
+        driver = Sweep(options, "the command")
+    finally:
+        sys.path[:] = path_before
+    agenda, context, store = driver._agenda(writing=True), driver._context(), driver._store
+    rng, running, done = random.Random(order), [], []
+    simulate.most_in_flight = 0
+    while len(done) != stop_after:
+        while len(running) < slots and (job := agenda.take()):
+            running.append(job)
+        if not running:
+            break
+        simulate.most_in_flight = max(simulate.most_in_flight, sum(job.place.phase == "tune" for job in running))
+        done.append(job := running.pop(rng.randrange(len(running))))
+        bundle = context.datasets[job.data_fingerprint][1]
+        run = context.run(job, bundle and bundle.root / bundle.entry, store)
+        store.save_record(record := execute(job, context, train or driver._plan.objective.train, run, None))
+        agenda.finish(record)
+    store.write_json(MANIFEST, _snapshot.manifest(agenda, "space", driver._budget, "the command"))
+    _tables.write(snapshot := _snapshot.Snapshot.load(store.out))
+    _tables.write_studies(snapshot)
+    return done

@@ -1,0 +1,61 @@
+"""An objective with known answers, which misbehaves on request. Tests copy it beside their space files."""
+
+import json
+import os
+import random
+import signal
+import time
+
+
+class OutOfMemoryError(RuntimeError):
+    pass
+
+
+def note(**event):
+    if journal := os.environ.get("TOY_JOURNAL"):
+        with open(journal, "a") as file:
+            file.write(json.dumps({"pid": os.getpid(), "time": time.time(), **event}) + "\n")
+
+
+def gpu_share():
+    import ray
+
+    group = ray.util.get_current_placement_group()
+    return group.bundle_specs[0].get("GPU", 0)
+
+
+def train(settings, run):
+    key, mode = repr((sorted(settings.items()), run.seed)), settings.get("mode")
+    state = json.loads(run.load_checkpoint() or '{"step": 0, "noise": 0}')
+    note(key=key, event="start", step=state["step"], mode=mode, threads=os.environ.get("OMP_NUM_THREADS"))
+    if mode == "raises" and not os.path.exists("mended"):
+        raise ValueError(f"broken at seed {run.seed}")
+    if mode == "exits":
+        raise SystemExit(3)
+    if mode == "dies":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if mode == "hangs":
+        time.sleep(600)
+    if mode == "hungry" and gpu_share() < 1:
+        raise OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+    quality = 0.1 * settings.get("a", 0) - (settings.get("x", 0.3) - 0.3) ** 2
+    for step in range(state["step"] + 1, settings.get("steps", 4) + 1):
+        time.sleep(settings.get("sleep", 0))
+        state = {"step": step, "noise": state["noise"] + random.Random(f"{key}{step}").gauss(0, 0.002)}
+        run.report(step, val_top1=0.7 + quality + state["noise"])
+        if run.checkpoint_due:
+            run.save_checkpoint(json.dumps(state).encode())
+            note(key=key, event="checkpoint", step=step)
+    if "ballast" in settings:
+        run.save_file("ballast", random.Random(key).randbytes(settings["ballast"]))
+    score = float("nan") if mode == "nan" else 0.7 + quality + state["noise"]
+    metrics = {"val_top1": score}
+    if run.phase == "final":
+        metrics["test_top1"] = score - 0.05
+        run.save_table("steps", {"step": [1, 2]})
+    if run.data is not None:
+        metrics["data_sum"] = sum(map(int, run.data.read_text().split()))
+    if settings.get("on_cluster"):
+        metrics |= {"gpus": gpu_share(), "node": int(os.environ.get("TOY_NODE", -1))}
+        metrics["sees_driver"] = os.path.exists(settings["on_cluster"])
+    return metrics

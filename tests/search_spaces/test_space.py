@@ -1,0 +1,142 @@
+import pytest
+
+import search_spaces
+from search_spaces import SpaceError
+from search_spaces._arguments import selection, with_arguments
+from search_spaces._files import dump
+
+CLEAN = """\
+factors:
+  learner: [pn, mn]
+  confusable: [false, true]
+exclude:
+  - {learner: mn, confusable: true}
+tune:
+  sampler: quasi_random
+  params:
+    lr: {low: 1e-4, high: 1e-2, log: true}
+    n: {low: 2, high: 40, when: {confusable: true}}
+fixed: {answer: no, width: 8}
+budgets:
+  quick: {seeds: 1, fixed: {lr: 0.5}, tune: {params: {n: {choices: [3, 4]}, width: {low: 4, high: 6}}}}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, budget="full"):
+        (tmp_path / "space.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return search_spaces.load(tmp_path / "space.yaml", budget)
+
+    return load
+
+
+def test_the_built_in_space_has_96_cells_and_the_promised_budgets():
+    assert search_spaces.built_in() == ["confusable"]
+    quick, full = search_spaces.load("confusable"), search_spaces.load("confusable", "full")
+    assert len(quick.cells()) == len(full.cells()) == 96
+    assert quick.tune.trials > quick.tune.startup_trials
+    assert (full.tune.trials, full.tune.per, full.seeds, full.fixed["width"]) == (30, None, 5, 64)
+
+
+def test_values_are_read_as_yaml_1_2(load):
+    space = load(CLEAN)
+    assert space.tune.params["lr"].low == 0.0001 and space.fixed["answer"] == "no"
+    assert space.tune.params["n"].integer and not space.tune.params["lr"].integer
+    assert [tuple(cell.values()) for cell in space.cells()] == [("pn", False), ("pn", True), ("mn", False)]
+
+
+def test_a_budget_overrides_entry_by_entry(load):
+    space = load(CLEAN, "quick")
+    assert space.fixed == {"answer": "no", "lr": 0.5} and space.seeds == 1 and space.tune.sampler == "quasi_random"
+    assert list(space.tune.params) == ["n", "width"]
+    assert (space.tune.params["n"].choices, space.tune.params["n"].when) == ([3, 4], {"confusable": True})
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        "\ufeff" + CLEAN,
+        CLEAN.encode("utf-16"),
+        "# My study\n---\n" + CLEAN.replace("\n", "  \n\n"),
+        CLEAN.replace("factors", "Factors").replace("low", "LOW").replace("true", "True"),
+        CLEAN.replace("quasi_random", "Quasi-Random") + "metric:\n",
+    ],
+    ids=["crlf", "bom", "utf-16", "title-and-blanks", "case", "spelling-and-empty-section"],
+)
+def test_a_file_as_people_save_it_equals_a_clean_one(load, variant):
+    assert load(variant) == load(CLEAN) and load(variant, "QUICK") == load(CLEAN, "quick")
+
+
+def test_a_dumped_space_loads_as_itself(load):
+    for space in (load(CLEAN), load("factors: {a: [null, '1', 1.5e-7, 'no']}\nfixed: {b: null, c: [1, 2]}")):
+        assert load(dump(space)) == space
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "holds no space"),
+        ("seeds: 3", "factors: this key is required"),
+        ("factors: {a: [1]}\nseds: 3", "Did you mean seeds"),
+        ("factors: {a: [1]}\nfactors: {b: [1]}", "line 2.*duplicate key"),
+        ("factors:\n\ta: [1]", "line 2.*Indent with spaces"),
+        ("factors:\n  a: x, y", "write a list in brackets"),
+        ("factors: {a: []}", "factors.a.*at least 1"),
+        ("factors: {a: [1, 1.0]}", "1 is listed twice"),
+        ("factors: {a: [[1], [2]]}", "must be a finite number, text"),
+        ("factors: {a: [1]}\nfixed: {a: 2}", "both a factor and a fixed setting"),
+        ("factors: {a: [1]}\nexclude: [{a: true}]", "no a level 'true'"),
+        ("factors: {a: [1]}\nexclude: [{a: 1}]", "leaves no cell"),
+        ("factors: {a: [1]}\ntune: {per: [b]}", "no factor 'b'"),
+        ("factors: {a: [1]}\ntune: {params: {x: {low: 2, high: 1}}}", "range is empty"),
+        ("factors: {a: [1]}\ntune: {params: {x: {low: 0, high: 1, log: true}}}", "positive range"),
+        ("factors: {a: [1]}\ntune: {params: {x: {low: '0,1', high: 1}}}", "must be a number"),
+        ("factors: {a: [1]}\ntune: {per: [], params: {x: {choices: [1], when: {a: 1}}}}", "add a to tune.per"),
+        ("factors: {a: [1]}\nbudgets: {quick: {sedes: 1}}", r"budget quick.*sedes"),
+        ("factors: {a: [1]}\nformat_version: 2", "Upgrade"),
+        ("factors: {" + ", ".join(f"f{i}: [0, 1]" for i in range(60)) + "}", "past the limit"),
+        ("#" * 2_000_000, "past the limit"),
+        (b"factors: {a: [caf\xe9]}", "UTF-8"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_space_gets_a_message(load, text, message):
+    with pytest.raises(SpaceError, match=message):
+        load(text)
+
+
+def test_unknown_names_get_a_message(load):
+    with pytest.raises(SpaceError, match="Did you mean confusable"):
+        search_spaces.load("confusible")
+    with pytest.raises(SpaceError, match="no budget 'huge'"):
+        load(CLEAN, "huge")
+
+
+def test_the_command_line_fixes_and_narrows(load):
+    space = with_arguments(load(CLEAN), ["LR=1e-3", "note=a: b #c", "sizes=[1, 2]", "day=2024-01-02"], 2, 0)
+    assert space.fixed == {
+        "answer": "no",
+        "width": 8,
+        "lr": 0.001,
+        "note": "a: b #c",
+        "sizes": [1, 2],
+        "day": "2024-01-02",
+    }
+    assert (list(space.tune.params), space.seeds, space.tune.trials) == (["n"], 2, 0)
+    assert selection(space, ["Learner = MN, pn", "confusable=False"]) == {
+        "learner": ["mn", "pn"],
+        "confusable": [False],
+    }
+    for narrowings, message in (
+        (["learner=svm"], "no learner level 'svm'"),
+        (["lerner=pn"], "Did you mean learner"),
+        (["learner"], "incomplete"),
+        (["learner=mn", "confusable=true"], "leaves no cell"),
+    ):
+        with pytest.raises(SpaceError, match=message):
+            selection(space, narrowings)
+    for assignment, message in (("learner=pn", "Use --only"), ("lr=0,001", "ambiguous")):
+        with pytest.raises(SpaceError, match=message):
+            with_arguments(space, [assignment], None, None)
