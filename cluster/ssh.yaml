@@ -23,10 +23,11 @@ worker_setup_commands:
   - bash ~/fewsweep/cluster/install.sh worker
 
 # `ray stop` ends every Ray process of this user on a machine.
+# Ray 2.61's default autoscaler, v2, never starts the workers of the local provider.
 head_start_ray_commands:
   - ray stop
   - >-
-    ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
     --dashboard-host=127.0.0.1 --disable-usage-stats
 worker_start_ray_commands:
   - ray stop

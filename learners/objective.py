@@ -22,6 +22,8 @@ __all__ = ["few_shot"]
 class _FewShot:
     revision = 1
     data_settings = ("image_size", "max_image_size")
+    split_settings = ("split_seed", "val_fraction", "test_fraction")
+    scoring_settings = ("protocol", "score_shots", "score_queries", "score_images", "score_draws", "box_fraction")
     setting_types = value_types()
     # A new setting goes here, with the value that trains as before, so that stored runs keep their ids.
     neutral: ClassVar[dict[str, Any]] = {}

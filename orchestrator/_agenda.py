@@ -37,7 +37,7 @@ class Agenda:
         self.plan, self.records = plan, records
         self.places: list[Place] = []
         self.failed_studies: list[Study] = []
-        self._proposals, self._save_proposal = dict(proposals), save_proposal
+        self._proposals, self._save_proposal = proposals, save_proposal
         self._ready: list[tuple[tuple[bool, int, str], int, Job]] = []
         self._tickets = itertools.count()
         self._open: set[str] = set()  # ready or running
@@ -54,10 +54,7 @@ class Agenda:
                 self._add_finals(cell, None, {})
         for study in sorted(plan.studies, key=lambda study: digest(study.name)):
             self._wanted["tune"] += study.trials * study.wanted
-            search = _Search(study)
-            while len(search.trials) < study.trials and (study.id, len(search.trials)) in self._proposals:
-                self._add_trial(search)
-            self._advance(search)
+            self._advance(_Search(study))
 
     def counts(self) -> dict[str, tuple[int, int]]:
         """Done and planned runs by phase, among those that --only keeps."""
@@ -71,7 +68,7 @@ class Agenda:
         """Whether a run can start now. Proposes the next trial if need be."""
         while self._can_propose and not (self._ready and self._ready[0][2].place.phase == "tune"):
             search = self._can_propose.popleft()
-            self._add_trial(search)
+            self._propose(search)
             self._advance(search)
         return bool(self._ready)
 
@@ -113,33 +110,38 @@ class Agenda:
     def _history(self, search: _Search, count: int) -> _search.History:
         return [(job.params, self.records[job.place.run_id]) for job in search.trials[:count]]
 
-    def _add_trial(self, search: _Search) -> None:
+    def _propose(self, search: _Search) -> None:
         study, number, space = search.study, len(search.trials), self.plan.space
-        if stored := self._proposals.get((study.id, number)):
-            params, thresholds = stored.params, stored.thresholds
-        else:
-            history = self._history(search, _search.awaited(number, space.tune))
-            params = _search.propose(study.id, study.params, space.tune, space.metric, number, history)
-            thresholds = _search.thresholds(space.tune, space.metric, number, history)
+        history = self._history(search, _search.awaited(number, space.tune))
+        params = _search.propose(study.id, study.params, space.tune, space.metric, number, history)
+        thresholds = _search.thresholds(space.tune, space.metric, number, history)
         job = self.plan.trial(study, number, params, thresholds)
-        if not stored:
-            self._proposals[study.id, number] = proposal = Proposal(params, thresholds, job.place.run_id)
-            self._save_proposal(study.id, number, proposal)
+        proposal = Proposal(params, thresholds, job.place.run_id, _search.basis(space.tune, number, history))
+        self._save_proposal(study.id, number, proposal)
+        self._add_trial(search, job)
+
+    def _add_trial(self, search: _Search, job: Job) -> None:
         search.trials.append(job)
-        self._add(job, study.wanted)
+        self._add(job, search.study.wanted)
 
     def _advance(self, search: _Search) -> None:
-        """Put the study where it belongs: able to propose, waiting for one run, or concluded."""
-        study, trials = search.study, search.trials
-        while search.finished < len(trials) and trials[search.finished].place.run_id in self.records:
-            search.finished += 1
-        if search.finished == study.trials:
-            self._conclude(search)
-        elif len(trials) < study.trials and search.finished >= _search.awaited(len(trials), self.plan.space.tune):
-            if study.wanted:
-                self._can_propose.append(search)
-        else:
-            self._waiting[trials[search.finished].place.run_id].append(search)
+        """Follow the stored proposals that still hold, until the study concludes, waits or needs a new one."""
+        study, trials, tune = search.study, search.trials, self.plan.space.tune
+        while True:
+            while search.finished < len(trials) and trials[search.finished].place.run_id in self.records:
+                search.finished += 1
+            if search.finished == study.trials:
+                self._conclude(search)
+                return
+            number = len(trials)
+            if number == study.trials or search.finished < (awaited := _search.awaited(number, tune)):
+                self._waiting[trials[search.finished].place.run_id].append(search)
+                return
+            stored = self._proposals.get((study.id, number))
+            if stored is None or stored.basis != _search.basis(tune, number, self._history(search, awaited)):
+                self._can_propose.extend([search] if study.wanted else [])
+                return
+            self._add_trial(search, self.plan.trial(study, number, stored.params, stored.thresholds))
 
     def _conclude(self, search: _Search) -> None:
         study = search.study

@@ -60,7 +60,7 @@ class Sweep:
                 report = write_report(analysis)
         except OSError as error:
             raise Halt(
-                f"{without_secrets(str(error))}\nMake room in {self._store.name}, or mend the access to it. "
+                f"{without_secrets(str(error))}\nCheck that {self._store.name} has room and can be written to. "
                 "Finished runs are safe, and the same command does what is missing."
             ) from None
         print(f"\nResults: {self._store.name}/results.parquet, with curves.parquet beside it")
@@ -138,6 +138,7 @@ class Sweep:
 
         save_manifest()
         self._store.write("resolved-space.yaml", _files.dump(self._plan.space).encode())
+        self._store.patient = True
         try:
             if agenda.has_work():
                 from orchestrator._schedule import Dispatcher, run_all
@@ -147,6 +148,7 @@ class Sweep:
                     monitor = Monitor(dispatcher, display, save_manifest, save_tables)
                     run_all(dispatcher, [_signals.check, check_lock, monitor.tick])
         except BaseException:
+            self._store.patient = False
             with contextlib.suppress(OSError, Halt):
                 check_lock()
                 self._store.delete(HEARTBEAT)

@@ -45,7 +45,7 @@ def estimate(agenda: Agenda, store: Store, context: Context, share: Share, slots
     count = _SAMPLES if agenda.plan.objective.hook("estimate") else _WHOLE_SAMPLES
     jobs = [job for phase in left for job in _sample(agenda, phase, count)]
     relay, remote = Relay(store, context), ray.remote(Worker).options(num_cpus=share.cpus, num_gpus=share.gpus)
-    workers: list[Any] = [remote.remote(relay) for _ in range(min(slots, _MAX_WORKERS, len(jobs)))]
+    workers: list[Any] = [remote.remote(relay, share.gpus) for _ in range(min(slots, _MAX_WORKERS, len(jobs)))]
     seconds: dict[str, list[float]] = {phase: [] for phase in left}
     try:
         ray.get([worker.start.remote() for worker in workers])

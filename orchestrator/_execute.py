@@ -149,6 +149,16 @@ def _cuda() -> Any:
     return cuda if cuda is not None and cuda.is_initialized() else None
 
 
+def check_gpu() -> None:
+    """An objective that falls back to the CPU would spend a night on what was meant to take minutes."""
+    torch = sys.modules.get("torch")
+    if torch is not None and Path("/dev/nvidiactl").exists() and not torch.cuda.is_available():
+        raise RuntimeError(
+            f"PyTorch {torch.__version__} cannot use this node's GPU. Install a build that suits its driver, "
+            "or pass --gpus-per-trial 0."
+        )
+
+
 def release_gpu_memory() -> None:
     """Other runs share the GPU."""
     if cuda := _cuda():

@@ -122,11 +122,23 @@ def _best(analysis: Analysis) -> str:
     baseline = cells[cells["cell"] == analysis._name((0,) * len(analysis._space.factors))]
     if baseline["n"].any() and not baseline["best"].any():
         text += f" The baseline has {units.number(baseline['mean'].iloc[0])}{units.percent}."
-    if cells["tied"].count() > 1:
-        text += (
-            f" {int(cells['tied'].sum()) - 1} of the other {cells['tied'].count() - 1} cells cannot be told from it."
-        )
-    return text
+    if others := cells["tied"].count() - 1:
+        text += f" {int(cells['tied'].sum()) - 1} of the other {others} cells cannot be told from it."
+    return text + passed_over(analysis)
+
+
+def passed_over(analysis: Analysis) -> str:
+    """Empty, or a sentence with a leading space on cells that score higher than the best but lack some seeds."""
+    cells = analysis.cells.assign(score=analysis._sign * analysis.cells["select_mean"])
+    outside = cells[~cells["cell"].map(analysis._codes).isin(set(analysis._block.codes))]
+    ahead = outside[outside["score"] > cells.loc[cells["best"], "score"].max()]
+    if ahead.empty:
+        return ""
+    row = next(ahead.nlargest(1, "score").itertuples())
+    return (
+        f" Only cells with the same {len(analysis._block.seeds)} seeds compete for best: {row.cell.replace(',', ', ')} "
+        f"is ahead on {analysis.select}, but has {row.n}."
+    )
 
 
 def _effects(analysis: Analysis) -> Iterator[str]:
@@ -182,11 +194,15 @@ def caveats(analysis: Analysis) -> list[str]:
     lines += _tuning_caveats(analysis)
     if len(devices := {run["device"] for run in analysis._finals}) > 1:
         lines.append(f"Runs were made on different devices ({', '.join(sorted(devices))}), so times do not compare.")
+    return lines + objective_caveats(analysis)
+
+
+def objective_caveats(analysis: Analysis) -> list[str]:
+    if analysis.best is None or "caveats" not in analysis._snapshot.manifest["report_hooks"]:
+        return []
     if hook := report_hook(analysis, "caveats"):
-        lines += hook(analysis)
-    elif "caveats" in snapshot.manifest["report_hooks"]:
-        lines.append(f"{snapshot.space.objective} cannot be imported here, so its own caveats are missing.")
-    return lines
+        return list(hook(analysis))
+    return [f"{analysis._space.objective} cannot be imported here, so its own caveats are missing."]
 
 
 def _tuning_caveats(analysis: Analysis) -> Iterator[str]:

@@ -22,6 +22,7 @@ class _Every:
 
     def __call__(self) -> None:
         if (start := time.monotonic()) >= self._due:
+            self._due = start + self._seconds
             self._action()
             now = time.monotonic()
             self._due = now + max(self._seconds, min(50 * (now - start), 20 * self._seconds))
@@ -46,7 +47,8 @@ class Monitor:
 
     def tick(self) -> None:
         for chore in self._chores:
-            chore()
+            with contextlib.suppress(OSError):  # these only inform; a store that stays down stops the sweep at a result
+                chore()
 
     def _show(self) -> None:
         dispatcher = self._dispatcher
@@ -68,8 +70,7 @@ class Monitor:
         self._display.show(self._line, *map(sum, zip(*counts.values(), strict=True)))
 
     def _beat(self) -> None:
-        with contextlib.suppress(OSError):  # these only inform; a store that stays down stops the sweep at a result
-            if (places := len(self._dispatcher.agenda.places)) != self._saved_places:
-                self._save_manifest()
-                self._saved_places = places
-            self._dispatcher.store.write_json(HEARTBEAT, {"time": time.time(), "progress": self._line})
+        if (places := len(self._dispatcher.agenda.places)) != self._saved_places:
+            self._save_manifest()
+            self._saved_places = places
+        self._dispatcher.store.write_json(HEARTBEAT, {"time": time.time(), "progress": self._line})

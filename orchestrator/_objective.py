@@ -29,7 +29,7 @@ class Data:
 
 
 class Objective:
-    """`name` is `module:attribute`. The module is looked for in `folder`, then in the working directory, then as usual."""
+    """`name` is `module:attribute`. The module may lie in `folder` or the working directory, or be installed."""
 
     def __init__(self, name: str, folder: Path | None) -> None:
         module_name, _, attribute = name.partition(":")
@@ -57,6 +57,8 @@ class Objective:
         self.train: Callable[..., Any] = getattr(module, attribute)
         self.revision = getattr(self.train, "revision", 0)
         self.data_settings: tuple[str, ...] = tuple(getattr(self.train, "data_settings", ()))
+        self.split_settings: tuple[str, ...] = tuple(getattr(self.train, "split_settings", ()))
+        self.scoring_settings: tuple[str, ...] = tuple(getattr(self.train, "scoring_settings", ()))
         self.setting_types: Mapping[str, type] = getattr(self.train, "setting_types", {})
         source = Path(os.path.abspath(module.__file__ or "."))
         self.root = source.parents[module_name.count(".") + (source.name == "__init__.py")]

@@ -56,8 +56,7 @@ class Plan:
         self._data_argument, self._only = data, only
         self._prepared: dict[str, Data] = {}
         _check_names([*space.factors, *space.tune.params, *space.fixed, space.metric.select, space.metric.report])
-        if tuned := [name for name in objective.data_settings if name in space.tune.params]:
-            raise InputError(f"{tuned[0]} shapes the data, so it cannot be tuned. Make it a factor, or fix it.")
+        _check_tuning(space, objective)
 
         per = [name for name in space.factors if space.tune.per is None or name in space.tune.per]
         groups: dict[str, list[Settings]] = defaultdict(list)
@@ -142,6 +141,9 @@ class Plan:
     def _params(self, levels: Settings) -> dict[str, Param]:
         given = {name: param for name, param in self.space.tune.params.items() if matches(levels, param.when)}
         ranges = {name: param.model_dump(exclude_none=True, exclude={"when"}) for name, param in given.items()}
+        for name, values in ranges.items():
+            if self.objective.setting_types.get(name) is float:  # {low: 0, high: 1} then means more than 0 or 1
+                values.update({end: float(values[end]) for end in ("low", "high") if end in values})
         adapted = self.objective.adapt(ranges, {**self.space.fixed, **levels}, self._data(levels)) if given else {}
         params = {name: Param(**values) for name, values in adapted.items()}
         for name, param in params.items():
@@ -167,6 +169,19 @@ class Plan:
                     "Add the factor that turns it on to tune.per."
                 )
         return kept
+
+
+def _check_tuning(space: Space, objective: Objective) -> None:
+    for name in (*objective.data_settings, *objective.split_settings, *objective.scoring_settings):
+        if name in space.tune.params:
+            raise InputError(f"{name} defines the task, so tuning would pick the easiest. Make it a factor, or fix it.")
+    shared = space.tune.per is not None and space.tune.params and space.tune.trials
+    for name in objective.split_settings if shared else ():
+        if len(space.factors.get(name, [])) > 1 and name not in (space.tune.per or []):
+            raise InputError(
+                f"{name} changes what is held out, so a study shared by its levels would tune on test data. "
+                f"Add {name} to tune.per."
+            )
 
 
 def _check_names(names: Any) -> None:

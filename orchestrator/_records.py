@@ -70,3 +70,4 @@ class Proposal:
     params: Settings
     thresholds: list[float | None]
     run_id: str
+    basis: str | None  # a hash of the earlier trials that it was derived from

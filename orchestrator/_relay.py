@@ -27,6 +27,7 @@ _CHUNK = 16 << 20
 class _Server:
     def __init__(self, out: str, context: Context) -> None:
         self._store, self._context = Store(out), context
+        self._store.patient = True
 
     def context(self) -> Context:
         return self._context

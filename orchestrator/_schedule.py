@@ -74,6 +74,8 @@ class Dispatcher:
     def end(self, trial_id: str, answer: dict[str, Any]) -> None:
         attempt = self.attempts.pop(trial_id)
         job, run_id = attempt.job, attempt.job.place.run_id
+        if "unfit" in answer:
+            raise Halt(f"{answer['unfit']}\nNo run is marked as failed, and the same command does what is missing.")
         if "storage_fault" in answer:
             raise OSError(answer["storage_fault"])
         record = self.store.record(run_id)
@@ -182,11 +184,8 @@ def run_all(dispatcher: Dispatcher, ticks: Sequence[Callable[[], None]]) -> None
             return True
 
         def step(self) -> dict[str, Any]:
-            self.worker = self.worker or Worker(relay)
-            return {
-                "done": True,
-                **self.worker.work(cloudpickle.loads(self.config["job"]), 0 < self.config["gpus"] < 1),
-            }
+            self.worker = self.worker or Worker(relay, self.config["gpus"])
+            return {"done": True, **self.worker.work(cloudpickle.loads(self.config["job"]))}
 
     os.environ.update(_TUNE_ENVIRONMENT)
     with tempfile.TemporaryDirectory(prefix="fewsweep-", ignore_cleanup_errors=True) as scratch:

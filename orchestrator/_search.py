@@ -85,6 +85,13 @@ def awaited(number: int, tune: Tune) -> int:
     return max(number - (tune.parallel or 1) + 1, tune.startup_trials if number >= tune.startup_trials else 0)
 
 
+def basis(tune: Tune, number: int, history: History) -> str | None:
+    """Changes when a trial that this one learned from does, as when a failure is retried with success."""
+    if not _learns(tune) or number < tune.startup_trials:
+        return None
+    return digest([[record["run_id"], record["status"]] for _, record in history])
+
+
 def propose(study_id: str, params: Params, tune: Tune, metric: Metric, number: int, history: History) -> Settings:
     """The parameters of trial `number`. `history` holds the trials that it `awaited`."""
     names = sorted(params)

@@ -6,11 +6,14 @@ import contextlib
 import json
 import os
 import re
+import time
 import uuid
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import quote
 
 from pyarrow import ArrowException, fs
 
@@ -22,6 +25,10 @@ _PARTIAL = ".partial"
 _OWN_NAMES = {"runs", "proposals", "checkpoints", "files", "report", "results.parquet", "curves.parquet"}
 
 
+_OUTAGE_SECONDS = 300
+_T = TypeVar("_T")
+
+
 def without_secrets(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+:[^@\s]+@", "", text)
 
@@ -30,17 +37,37 @@ class Store:
     def __init__(self, out: str) -> None:
         self.out = out if "://" in out else os.path.abspath(os.path.expanduser(out))
         self.name = without_secrets(out).split("?")[0].rstrip("/") if "://" in out else os.path.normpath(out)
+        self.patient = False  # once a sweep runs, a remote store's outage is waited out
+        uri = quote(out, safe=":/?&=@%+")
         try:
-            self._fs, root = fs.FileSystem.from_uri(out) if "://" in out else (fs.LocalFileSystem(), self.out)
+            self._fs, root = fs.FileSystem.from_uri(uri) if "://" in out else (fs.LocalFileSystem(), self.out)
         except (OSError, ArrowException) as error:
             raise InputError(f"{self.name} cannot be opened: {without_secrets(str(error))}") from None
         self._root = root.rstrip("/")
         self.folder = Path(root) if isinstance(self._fs, fs.LocalFileSystem) else None
 
+    def _persist(self, request: Callable[[], _T]) -> _T:
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                return request()
+            except OSError as error:
+                if (
+                    self.folder
+                    or not self.patient
+                    or isinstance(error, FileNotFoundError)
+                    or time.monotonic() > deadline
+                ):
+                    raise
+                time.sleep(2)
+
     def write(self, name: str, data: bytes) -> None:
-        if self.folder is None:  # an object store shows nothing until the stream is closed
+        def upload() -> None:  # an object store shows nothing until the stream is closed
             with self._fs.open_output_stream(f"{self._root}/{name}", compression=None) as stream:
                 stream.write(data)
+
+        if self.folder is None:
+            self._persist(upload)
             return
         target, partial = self.folder / name, self.folder / _PARTIAL / uuid.uuid4().hex
         for path in (target, partial):
@@ -55,15 +82,18 @@ class Store:
             partial.unlink(missing_ok=True)
 
     def read(self, name: str) -> bytes | None:
-        try:
+        def download() -> bytes:
             with self._fs.open_input_stream(f"{self._root}/{name}", compression=None) as stream:
                 return stream.read()
+
+        try:
+            return self._persist(download)
         except (FileNotFoundError, NotADirectoryError):
             return None
 
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self._fs.delete_file(f"{self._root}/{name}")
+            self._persist(lambda: self._fs.delete_file(f"{self._root}/{name}"))
 
     def names(self, folder: str) -> list[str]:
         """The files anywhere below `folder`."""

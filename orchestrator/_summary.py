@@ -31,7 +31,8 @@ def leaders(analysis: Analysis) -> list[str]:
         for row in cells.sort_values(["best", "score"], ascending=False, kind="stable").head(_LEADERS).itertuples()
     ]
     header = [analysis.select + selecting.percent, analysis.metric + reported.percent, "95% interval", "seeds", "cell"]
-    return [f"Best cells, chosen on {analysis.select}", *_aligned([header, *rows])]
+    note = [_wrapped(text.strip(), "  ")] if (text := _findings.passed_over(analysis)) else []
+    return [f"Best cells, chosen on {analysis.select}", *_aligned([header, *rows]), *note]
 
 
 def leading_trials(snapshot: Snapshot) -> list[str]:

@@ -26,7 +26,7 @@ def column(values: Sequence[Any], kind: str | None = None) -> pa.Array:
     found = {type(value) for value in values if value is not None}
     if any(type(value) is int and abs(value) >= 2**53 for value in values) and kind != "int64":
         found.add(str)
-    holds = {"float64": {int, float}, "int64": {int}, "bool": {bool}, "string": {str}}
+    holds: dict[str, set[type]] = {"float64": {int, float}, "int64": {int}, "bool": {bool}, "string": {str}}
     for name in (kind, *(["int64", "float64", "bool"] if found else ["float64"])):
         if name in holds and found <= holds[name]:
             return pa.array(values, pa.type_for_alias(name))

@@ -6,13 +6,13 @@ import contextlib
 import os
 import re
 import signal
+import socket
 import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator._errors import InputError
-from orchestrator._execute import StorageFault, execute, failure, limit_threads, release_gpu_memory
+from orchestrator._execute import StorageFault, check_gpu, execute, limit_threads, release_gpu_memory
 from orchestrator._objective import Objective
 from orchestrator._records import Job, Record
 from orchestrator._relay import Relay
@@ -26,23 +26,22 @@ class _Discard:
 class Worker:
     """Does one job after another, and imports the objective once."""
 
-    def __init__(self, relay: Relay) -> None:
-        self._relay, self._context = relay, relay.context()
+    def __init__(self, relay: Relay, gpus: float) -> None:
+        self._relay, self._context, self._gpus = relay, relay.context(), gpus
         self._loaded: Objective | None = None
 
-    def work(self, job: Job, shares_gpu: bool) -> dict[str, Any]:
-        """Stores the run's record, unless the answer holds `storage_fault` or `needs_whole_gpu`."""
+    def work(self, job: Job) -> dict[str, Any]:
+        """Stores the run's record, unless the answer holds `unfit`, `storage_fault` or `needs_whole_gpu`."""
         try:
             try:
                 objective = self._objective()
-            except InputError as error:
-                record = failure(job, self._context, f"On a worker: {error}")
-            else:
-                run = self._context.run(job, self._data(job), self._relay)
-                record = execute(job, self._context, objective.train, run, on_timeout=self._store_and_exit)
+            except Exception as error:  # no fault of this run's, and every other would meet it too
+                return {"unfit": f"A worker on {socket.gethostname()} cannot start: {type(error).__name__}: {error}"}
+            run = self._context.run(job, self._data(job), self._relay)
+            record = execute(job, self._context, objective.train, run, on_timeout=self._store_and_exit)
             error_text = record["error"] or ""
             if re.search(r"OutOfMemoryError|CUDA.*out of memory|CU\w+_ALLOC_FAILED", error_text):
-                if shares_gpu:
+                if 0 < self._gpus < 1:
                     release_gpu_memory()
                     return {"needs_whole_gpu": True}
             elif "CUDA" in error_text:  # such errors stick to the process, and would fail every later run
@@ -70,12 +69,16 @@ class Worker:
             # Ray turns SIGTERM into SystemExit, which would pass for the objective's own failure.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             limit_threads(self._context.threads)
+            if not self._gpus:  # Ray hides no GPU from a worker that asks for none
+                os.environ["CUDA_VISIBLE_DEVICES"] = ""
             code = self._context.code
-            objective = Objective(self._context.objective_name, code and self._relay.fetch(code))
+            objective = Objective(self._context.objective_name, self._relay.fetch(code) if code else None)
             # Runs record the code that this process loaded, which an edit or an older installation makes differ.
             self._context = replace(self._context, code_version=objective.version_of(self._context.sources))
             if (warm_up := objective.hook("warm_up")) is not None:
                 warm_up()
+            if self._gpus:
+                check_gpu()
             self._loaded = objective
         with contextlib.suppress(OSError):  # another node may not have it
             os.chdir(self._context.working_directory)

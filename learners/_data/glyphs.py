@@ -18,6 +18,7 @@ from learners._streams import stream_seed
 CLASSES, LARGEST, SMALLEST = 320, 200, 24
 _FONTS = ("DejaVuSans*.ttf", "DejaVuSerif*.ttf", "STIXGeneral*.ttf")
 _SCRIPTS = ("LATIN", "GREEK", "CYRILLIC", "ARMENIAN", "GEORGIAN", "ARABIC", "HEBREW", "LAO", "TIFINAGH", "CANADIAN")
+_CLUTTER = "2345679#%&?@"  # no letters, so that no piece of a test class is in a training image
 _THUMBNAIL = 12
 _ALIKE = 0.9  # correlation of two thumbnails
 
@@ -33,7 +34,7 @@ def source() -> Source:
 
     def read(image_size: int) -> Iterator[ImageClass]:
         chosen = characters(fonts)
-        clutter = [ink for character in chosen for ink in character.inks.values()]
+        clutter = [ink for path in fonts for sign in _CLUTTER if (ink := _ink(sign, _font(path)))]
         ranked = sorted(chosen, key=lambda character: stream_seed("size", character.name))
         for rank, character in enumerate(ranked):
             count = round(SMALLEST * (LARGEST / SMALLEST) ** ((1 - rank / (len(ranked) - 1)) ** 2))
@@ -57,7 +58,7 @@ def characters(paths: list[Path]) -> list[Character]:
     from matplotlib.ft2font import FT2Font
 
     covered = {path.name: set(FT2Font(str(path)).get_charmap()) for path in paths}
-    fonts = {path.name: ImageFont.truetype(path, 40, layout_engine=ImageFont.Layout.BASIC) for path in paths}
+    fonts = {path.name: _font(path) for path in paths}
     by_script: dict[str, list[str]] = {script: [] for script in _SCRIPTS}
     for letter in map(chr, sorted(set().union(*covered.values()))):
         script = unicodedata.name(letter, "?").split()[0]
@@ -81,6 +82,10 @@ def characters(paths: list[Path]) -> list[Character]:
     return kept
 
 
+def _font(path: Path) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(path, 40, layout_engine=ImageFont.Layout.BASIC)
+
+
 def _ink(letter: str, font: ImageFont.FreeTypeFont) -> Image.Image | None:
     canvas = Image.new("L", (120, 120))
     ImageDraw.Draw(canvas).text((30, 30), letter, fill=255, font=font)
@@ -99,7 +104,7 @@ def _thumbnail(ink: Image.Image) -> np.ndarray:
 
 
 def compose(ink: Image.Image, clutter: list[Image.Image], side: int, rng: random.Random) -> Sample:
-    """One character at a random size, tilt and place, over dimmer pieces of others."""
+    """One character at a random size, tilt and place, over dimmer pieces of clutter."""
     canvas = Image.new("L", (side, side))
     for _ in range(3):
         other = rng.choice(clutter)

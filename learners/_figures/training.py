@@ -63,7 +63,7 @@ def distractors(analysis: Any) -> Drawn:
     axes.set(xlabel="training classes, the most often drawn first", ylabel="step")
     figure.colorbar(shown, label="draws ÷ uniform", pad=0.01)
     caption = (
-        f"How often each class was a distractor over time, in the best cell with Confusable Learning ({described(run)}). "
+        f"How often each class was a distractor over time, in the best confusable cell ({described(run)}). "
         f"A patch holds {merged.mean():.0f} draws on average, so the ordering shows some contrast even by chance."
     )
     return caption, figure

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib
 from cycler import cycler
@@ -16,7 +17,7 @@ from orchestrator._findings import report_hook
 from orchestrator._report import plot_effects, plot_runs
 from orchestrator.analysis import Analysis
 
-_STYLE = {
+_STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
     "legend.fontsize": 7,

@@ -23,7 +23,7 @@ def _forest(
     y, colours = np.arange(len(rows)), np.where(strong, "C0", GREY)
     axes.axvline(0, color="black", linewidth=0.6)
     axes.hlines(y, rows["ci_low"] * units.factor, rows["ci_high"] * units.factor, list(colours))
-    axes.scatter(values * units.factor, y, 20, np.where(strong, "C0", "white"), edgecolors=colours, zorder=3)
+    axes.scatter(values * units.factor, y, 20, np.where(strong, "C0", "white"), edgecolors=list(colours), zorder=3)
     axes.set_yticks(y, [short(name) for name in names])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.tick_params("y", length=0)

@@ -24,7 +24,7 @@ def _curve_table(analysis: Analysis) -> tuple[str, str, np.ndarray, dict[Code, n
     """The names of x and y, a grid of x that every run spans, and each compared cell's curves [seeds, grid]."""
     block, records = analysis._block, analysis._snapshot.records
     curves = [[records[run.run_id]["curve"] for run in row] for row in block.observations]
-    points = next((curve for row in curves for curve in row if len(curve) > 1), [])
+    points: list[dict[str, float]] = next((curve for row in curves for curve in row if len(curve) > 1), [])
     names = [name for point in points for name in point if name not in ("step", "images_seen")]
     if not names:
         return None

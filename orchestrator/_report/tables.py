@@ -47,8 +47,10 @@ def _provisos(analysis: Analysis) -> str:
         " Quick budget.": snapshot.manifest["budget"] == "quick",
         " Synthetic data.": any(data["synthetic"] for data in snapshot.manifest["datasets"]),
         " Unfinished sweep.": any(done < planned for done, planned in snapshot.counts().values()),
+        " Some runs were made by other code.": any(run["code_changed"] for run in analysis._finals),
     }
-    return "".join(text for text, applies in found.items() if applies)
+    own = [f" {line}" for line in _findings.objective_caveats(analysis)]
+    return "".join([*(text for text, applies in found.items() if applies), *own])
 
 
 def _axes(analysis: Analysis, rows: Sequence[str] | None, columns: Sequence[str] | None) -> list[list[str]]:
@@ -113,7 +115,7 @@ def grid(analysis: Analysis, down: list[str], across: list[str]) -> Table:
         f" by {', '.join(across)} (columns)" * bool(across),
         f", averaged over {', '.join(averaged)}" * bool(averaged),
         f": mean ± 95% t interval over {most} seeds. " if most > 1 else ": one seed. ",
-        f"Bold: the best on {analysis.select}. ",
+        f"Bold: the best on {analysis.select}.{'' if averaged else _findings.passed_over(analysis)} ",
         "†: fewer seeds. " * any("†" in text for text in texts),
         f"{MISSING}: excluded, failed or not run. " * (MISSING in texts),
         _findings.scope(analysis) * (most > 1),
@@ -139,7 +141,8 @@ def _effects(analysis: Analysis, order: int) -> Table:
     what = "Each level against its reference" if order == 1 else "What two levels give together beyond their sum"
     caption = (
         f"{what}, in {analysis.metric}{units.points}, averaged over the matched settings of the other factors. "
-        f"{'Bold: p < 0.05. ' * tested}{_findings.method(analysis)}{_findings.tuning_luck(analysis)}{_provisos(analysis)}"
+        f"{'Bold: p < 0.05. ' * tested}{_findings.method(analysis)}{_findings.tuning_luck(analysis)}"
+        f"{_provisos(analysis)}"
     )
     header = ["term", "level", "reference", "effect", "95% interval", *["p (Holm)"] * tested, "matched"]
     return Table(caption, header, rows, 3, frame)

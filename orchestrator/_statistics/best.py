@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import pandas as pd
+import math
 
-from orchestrator._statistics.block import ALPHA, Block, Code, difference, holm
+import pandas as pd
+from scipy import stats
+
+from orchestrator._statistics.block import ALPHA, Block, Code, difference
 from orchestrator._statistics.effects import with_level
 
 
@@ -14,15 +17,26 @@ def best(selection: Block, sign: int) -> Code:
 
 
 def ties(selection: Block, winner: Code) -> dict[Code, bool | None]:
-    """Whether each cell cannot be told from the winner. None where there is no estimate of the noise."""
+    """Whether each cell cannot be told from the winner. None where there is no estimate of the noise.
+
+    The winner was picked for being extreme, so the threshold allows for every pair of cells: Tukey's where the
+    residual is pooled, and Bonferroni's for the paired test.
+    """
     others = [code for code in selection.codes if selection.rows[code] != selection.rows[winner]]
-    gaps = selection.contrasts([difference(winner, code) for code in others])
-    if selection.method == "screening":
-        tied = (gaps["ci_low"] <= 0) & (gaps["ci_high"] >= 0)
+    verdicts: dict[Code, bool | None] = dict.fromkeys(selection.codes, True)
+    if not others:
+        return verdicts
+    gaps, errors, freedom = selection.estimates([difference(winner, code) for code in others])
+    cells = len(set(selection.rows.values()))
+    if selection.method == "paired t":
+        critical = stats.t.isf(ALPHA / (cells * (cells - 1)), freedom)
     else:
-        tied = holm(gaps["p_value"]) >= ALPHA
-    verdicts = [bool(verdict) if known else None for verdict, known in zip(tied, gaps["ci_low"].notna(), strict=True)]
-    return dict.fromkeys(selection.codes, True) | dict(zip(others, verdicts, strict=True))
+        critical = (
+            math.nan if math.isnan(freedom) else stats.studentized_range.isf(ALPHA, cells, freedom) / math.sqrt(2)
+        )
+    for code, gap, threshold in zip(others, gaps, critical * errors, strict=True):
+        verdicts[code] = None if math.isnan(threshold) else bool(abs(gap) <= threshold)
+    return verdicts
 
 
 def ladder(selection: Block, sign: int, winner: Code) -> list[tuple[int | None, Code]]:

@@ -19,7 +19,7 @@ _TRIAL_COLUMNS = ["study", "trial", "parameter", "value", "position", "bound", "
 
 
 def trials(runs: Sequence[Record], params: Mapping[str, Mapping[str, Param]], select: str, sign: int) -> pd.DataFrame:
-    """A row per finished trial and parameter. `position` runs from 0 at `low` to 1 at `high`, and is NaN for a choice."""
+    """A row per finished trial and parameter. `position` is 0 at `low`, 1 at `high`, and NaN for a choice."""
     finished = [run for run in runs if run["status"] == "ok" and select in run["metrics"]]
     ranked = sorted(finished, key=lambda run: (sign * run["metrics"][select], -run["trial"]))
     best = {run["study"]: run for run in ranked}

@@ -69,8 +69,8 @@ def lab():
         subprocess.run(["kill", "-9", str(pid)], capture_output=True)
     for process in lab.processes:
         process.wait()
-    if (log := lab.folder / "servers.log").exists():
-        print(log.read_text()[-4000:])
+    for log in [*lab.folder.glob("servers.log"), *lab.folder.glob("**/ray/session_2*/logs/monitor.*")]:
+        print(log, log.read_text()[-3000:])  # shown if the test failed
     shutil.rmtree(lab.folder, ignore_errors=True)
 
 

@@ -1,6 +1,7 @@
 """S3 and cluster.yaml against moto."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -50,10 +51,11 @@ json.dump(config, open(sys.argv[2], "w"))
 def test_cluster_yaml_passes_rays_schema_and_bootstrap_and_launches_closed_nodes(lab, aws, tmp_path):
     ec2, iam, stacks = (aws.client(service) for service in ("ec2", "iam", "cloudformation"))
     aws.client("ssm").put_parameter(Name="/image", Value=ec2.describe_images()["Images"][0]["ImageId"], Type="String")
-    given = {"Bucket": "results", "SshFrom": "203.0.113.7/32", "Image": "/image"}
+    given = {"Bucket": "results", "SshFrom": "203.0.113.7/32"}
+    template = re.sub("/aws/service/.*", "/image", (ROOT / "cluster/aws-stack.yaml").read_text())  # moto lacks AWS's
     stacks.create_stack(
         StackName="fewsweep",
-        TemplateBody=(ROOT / "cluster/aws-stack.yaml").read_text(),
+        TemplateBody=template,
         Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in given.items()],
         Capabilities=["CAPABILITY_NAMED_IAM"],
     )

@@ -20,14 +20,14 @@ def start_worker(lab, number, hidden):
     """A node that sees an empty folder in place of `hidden`, and has a cache of its own."""
     ports = f"--min-worker-port={number}1000 --max-worker-port={number}1999 --dashboard-agent-listen-port=0"
     start = f"ray start --address=127.0.0.2:6379 --node-ip-address=127.0.0.{number} --num-cpus=2 --num-gpus=1"
-    mounts = " && ".join(f"mount -t tmpfs none {folder}" for folder in hidden)
+    mounts = " && ".join(f"mount -t tmpfs none {folder}" for folder in (hidden, lab.folder / "ray"))
     cache = lab.folder / f"cache{number}"
     return lab.machine(f"{mounts} && {start} {ports} {SMALL} --block", TOY_NODE=str(number), FEWSWEEP_CACHE=str(cache))
 
 
 def wait_for_gpus(lab, count):
     code = f"import ray, time; ray.init()\nwhile ray.cluster_resources().get('GPU', 0) < {count}: time.sleep(0.2)"
-    lab.run("python", "-c", code)
+    lab.run("timeout", "90", "python", "-c", code)
 
 
 def test_nodes_that_share_no_disk_finish_a_sweep_though_one_is_lost(lab, tmp_path):
@@ -35,7 +35,7 @@ def test_nodes_that_share_no_disk_finish_a_sweep_though_one_is_lost(lab, tmp_pat
     space = {"seeds": 6, "tune": {**SEARCH, "parallel": 2}, "fixed": {"sleep": 0.15, "steps": 8}}
     project = Project(tmp_path / "project", lab.env, **space)
     lab.run(*HEAD.split())
-    workers = [start_worker(lab, number, [tmp_path]) for number in (3, 4)]
+    workers = [start_worker(lab, number, tmp_path) for number in (3, 4)]
     wait_for_gpus(lab, 2)
 
     process = project.start("--data", str(data), "--checkpoint-every", "0")
@@ -58,7 +58,7 @@ def test_gpu_shares_and_the_few_shot_trainer_on_a_node_without_the_data(lab, tmp
     )
     lab.env["FEWSWEEP_CACHE"] = project.env["FEWSWEEP_CACHE"] = str(tmp_path / "cache")
     lab.run(*HEAD.split())
-    start_worker(lab, 3, [tmp_path])
+    start_worker(lab, 3, tmp_path)
     wait_for_gpus(lab, 1)
 
     project.sweep("--gpus-per-trial", "0.5")
@@ -96,6 +96,8 @@ def test_the_autoscaler_grows_from_zero_workers_and_shrinks_again(lab, tmp_path)
         },
         "file_mounts": {},
         "cluster_synced_files": [],
+        **{f"{stage}_commands": [] for stage in ("initialization", "setup", "head_setup", "worker_setup")},
+        **{f"{node}_start_ray_commands": [] for node in ("head", "worker")},
     }
     (lab.folder / "autoscaling.yaml").write_text(json.dumps(config))
     fake = {"RAY_FAKE_CLUSTER": "1", "RAY_CLOUD_INSTANCE_ID": head_id, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head_id}
@@ -119,7 +121,8 @@ def test_the_slurm_script_runs_a_sweep_with_stand_ins_for_slurm(lab, tmp_path):
     stand_ins = {
         "scontrol": "echo 127.0.0.2; echo 127.0.0.3",
         "srun": 'ip=127.0.0.3; [[ "$*" = *--nodelist* ]] && ip=127.0.0.2\nwhile [[ $1 = --* ]]; do shift; done\n'
-        f'TOY_NODE=${{ip##*.}} exec "$@" --node-ip-address=$ip --object-store-memory=100000000 >>{lab.folder}/servers.log 2>&1',
+        f'TOY_NODE=${{ip##*.}} exec "$@" --node-ip-address=$ip --object-store-memory=100000000 '
+        f">>{lab.folder}/servers.log 2>&1",
     }
     for name, script in stand_ins.items():
         (tools / name).write_text(f"#!/bin/bash\n{script}\n")

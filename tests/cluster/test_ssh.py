@@ -30,8 +30,8 @@ def start_machine(lab, number):
         f"StrictModes no\nUsePAM no\nPidFile none\nSetEnv {variables}\n"
     )
     lab.machine(
-        f"mount --bind {home} {mounted} && cd {mounted} && mount --bind passwd /etc/passwd && mount -t tmpfs none /run && "
-        f"mkdir /run/sshd && {sys.executable} -m venv --without-pip fewsweep-venv && "
+        f"mount --bind {home} {mounted} && cd {mounted} && mount --bind passwd /etc/passwd && "
+        f"mount -t tmpfs none /run && mkdir /run/sshd && {sys.executable} -m venv --without-pip fewsweep-venv && "
         f"echo {site.getsitepackages()[0]} >{packages}/borrowed.pth && "
         f"printf '#!/bin/sh\\nexec {mounted}/fewsweep-venv/bin/python -m pip \"$@\"\\n' >fewsweep-venv/bin/pip && "
         "chmod +x fewsweep-venv/bin/pip && /usr/sbin/sshd -D -e -f sshd; exit"

@@ -14,6 +14,7 @@ from orchestrator import InputError, sweep
 from orchestrator._objective import Data, Objective
 from orchestrator._plan import Plan
 from orchestrator._snapshot import Snapshot
+from tests.orchestrator import toy
 from tests.orchestrator.fixtures import SEARCH, numbers, simulate, write_space
 
 SAMPLERS = {
@@ -136,6 +137,15 @@ def test_a_failed_study_blocks_nothing_else_and_failures_are_retried_on_request(
     assert list(numbers("out", "superseded").status) == ["failed"] * 6
 
 
+def test_a_mended_trial_gives_the_study_that_never_failed(tmp_path):
+    calm, mended = (write_space(tmp_path / name, factors={"a": [0]}, tune=SEARCH) for name in ("calm", "mended"))
+    second = simulate(calm)[1]
+    simulate(mended, train=lambda settings, run: {} if settings == second.settings else toy.train(settings, run))
+    assert list(numbers(mended / "out").x) != list(numbers(calm / "out").x)
+    simulate(mended, "--retry-failed")
+    pd.testing.assert_frame_equal(numbers(mended / "out"), numbers(calm / "out"))
+
+
 def test_a_file_that_was_cut_off_is_made_again(tmp_path):
     simulate(write_space(tmp_path, tune=SEARCH))
     before = numbers(tmp_path / "out")
@@ -240,6 +250,18 @@ def test_bounds_follow_the_data(monkeypatch, budget, classes, image_size):
     assert len(plan.cells) == 96 and plan.notes
     assert max(high["way"], high["n_estimate"], high["n_tasks"], high["n_distractors"] + 1) <= training
     assert max(high["way"], high["n_tasks"] * (high["n_distractors"] + 1)) * 10 * image_size**2 <= 8_100_000
+
+
+def test_the_task_cannot_be_tuned_and_splits_share_no_study(monkeypatch):
+    def plan(factors, **params):
+        space = search_spaces.Space(factors=factors, tune={"per": [], "params": params})
+        return few_shot_plan(monkeypatch, space, catalogue(200))
+
+    with pytest.raises(InputError, match="score_shots defines the task"):
+        plan({"learner": ["pn"]}, score_shots={"low": 1, "high": 9})
+    with pytest.raises(InputError, match="would tune on test data"):
+        plan({"split_seed": [0, 1]}, way={"low": 2, "high": 9})
+    assert not plan({"confusable": [True]}, rho={"low": 0, "high": 1}).studies[0].params["rho"].integer
 
 
 def test_a_shared_study_must_run_where_its_parameters_apply(monkeypatch):

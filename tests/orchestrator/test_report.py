@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 from orchestrator import analysis, report, status
+from tests.orchestrator import toy
 from tests.orchestrator.fixtures import SEARCH, numbers, simulate, write_space
 
 NASTY = "a$b_%&<i>#"
@@ -142,6 +143,16 @@ def test_an_unfinished_sweep_is_reported(tmp_path, capsys, done):
     assert "The sweep is unfinished" in printed and "Not running" in printed
 
 
+def test_a_leader_that_lacks_a_seed_is_named(tmp_path, capsys):
+    def train(settings, run):
+        return {} if (settings["a"], run.seed) == (7, 4) else toy.train(settings, run)
+
+    simulate(write_space(tmp_path, factors={"a": list(range(8))}, seeds=5), train=train)
+    assert report.main([str(tmp_path / "out")]) == 0
+    for text in (capsys.readouterr().out, (tmp_path / "out/report/tables/grid.md").read_text()):
+        assert "a=7 is ahead on val_top1, but has 4" in text
+
+
 def test_one_cell_and_a_metric_to_minimise_are_reported(tmp_path, capsys):
     simulate(
         write_space(tmp_path, factors={"a": [0]}, metric={"select": "loss", "mode": "min"}),
@@ -171,6 +182,7 @@ def test_a_few_shot_sweep_gets_the_papers_figures_and_a_caveat(tmp_path, capsys)
     simulate(write_space(tmp_path, objective="learners.objective:few_shot", factors=factors, seeds=1, fixed=fixed))
     assert report.main([str(tmp_path / "out")]) == 0
     assert "confusion estimate had no time to adapt" in capsys.readouterr().out
+    assert "no time to adapt" in (tmp_path / "out/report/tables/effects.tex").read_text()
     expected = {
         "gain_by_class_size",
         "gain_by_box_size",

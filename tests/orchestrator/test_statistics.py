@@ -1,5 +1,6 @@
 """The estimates against textbook fits, and against simulated sweeps whose truth is known."""
 
+import functools
 import gc
 import itertools
 
@@ -124,6 +125,16 @@ def test_an_objective_that_ignores_its_seed_proves_nothing(seeds):
     runs = [Observation(code, s, f"{code}{s}", {"y": 0.1 * s + planted(*code)}) for code in CODES for s in range(seeds)]
     table = analysed(runs)
     assert list(table.estimate) == pytest.approx(PLANTED) and table.p_holm.isna().all()
+
+
+@pytest.mark.parametrize("seeds", [1, 3, 5])
+def test_among_equal_cells_the_winner_is_rarely_told_from_any(seeds, monkeypatch):
+    monkeypatch.setattr(stats.studentized_range, "isf", functools.cache(stats.studentized_range.isf))
+    rng = np.random.default_rng(seeds)
+    blocks = [Block.largest(observe(rng, seeds, lambda *_: 0), "y") for _ in range(400)]
+    assert np.mean([not all(best.ties(block, best.best(block, 1)).values()) for block in blocks]) < 0.07
+    clear = Block.largest(observe(rng, seeds, lambda a, b, c: b), "y")
+    assert best.ties(clear, best.best(clear, 1)) == {code: bool(code[1]) for code in CODES}
 
 
 def test_the_ladder_goes_round_a_missing_cell():

@@ -61,8 +61,13 @@ def test_signals_to_the_driver_lose_and_repeat_nothing(tmp_path, capsys):
     for number, expected in ((signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 130)):
         finished = {path: path.stat().st_mtime_ns for path in project.out.glob("runs/*")}
         process = project.start("--checkpoint-every", "0")
-        wait_for(lambda count=len(finished): len(project.stored()) >= count + 5)
-        family = psutil.Process(process.pid).children(recursive=True)
+        wait_for(lambda finished=finished: len(project.stored()) >= len(finished) + 5)
+        # Ray's two idle agents take a minute to notice that they are alone.
+        family = [
+            p
+            for p in psutil.Process(process.pid).children(recursive=True)
+            if "Agent" not in p.name() + str(p.cmdline())
+        ]
         assert status.main([str(project.out)]) == 0 and capsys.readouterr().out.startswith("Running")
         process.send_signal(number)
         assert "Traceback" not in project.finish(process, expected)
@@ -102,6 +107,14 @@ def test_a_sweep_whose_first_runs_all_fail_alike_stops(tmp_path):
     (tmp_path / "mended").touch()
     project.sweep("--retry-failed")
     assert list(numbers(project.out).status) == ["ok"] * 20
+
+
+def test_a_worker_that_cannot_start_stops_the_sweep_and_fails_no_run(tmp_path):
+    project = Project(tmp_path)
+    with (tmp_path / "toy.py").open("a") as file:
+        file.write("train.warm_up = lambda: os.environ['CUDA_VISIBLE_DEVICES'] == '' and 1 / 0\n")
+    assert "cannot start: ZeroDivisionError" in project.sweep("--gpus-per-trial", "0", status=1)
+    assert not project.stored()
 
 
 def test_a_request_that_no_node_can_meet_fails_at_once(tmp_path):
