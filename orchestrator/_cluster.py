@@ -132,7 +132,9 @@ class Autoscaler:
         for process in psutil.process_iter(["cmdline"]):
             options = dict(word.partition("=")[::2] for word in process.info["cmdline"] or [])
             if "--autoscaling-config" in options and options.get("--gcs-address", "").endswith(f":{port}"):
-                return cls.from_config(YAML(typ="safe", pure=True).load(Path(options["--autoscaling-config"]).expanduser()))
+                return cls.from_config(
+                    YAML(typ="safe", pure=True).load(Path(options["--autoscaling-config"]).expanduser())
+                )
         return cls()
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Callable
 
@@ -17,6 +18,8 @@ class Halt(Exception):
 def exit_status(command: Callable[[], int]) -> int:
     from search_spaces import SpaceError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return command()
     except (InputError, SpaceError) as error:

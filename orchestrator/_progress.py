@@ -81,7 +81,11 @@ def quiet(store: Store | None) -> Iterator[Display]:
     """Send all else that this process prints, Ray's chatter and the objective's prints included, to OUT/ray.log."""
     with tempfile.TemporaryDirectory(prefix="fewsweep-") as scratch:
         path = ((store and store.folder) or Path(scratch)) / "ray.log"
-        with path.open("ab") as log, os.fdopen(os.dup(1), "w") as out, os.fdopen(os.dup(2), "w") as err:
+        with (
+            path.open("ab") as log,
+            os.fdopen(os.dup(1), "w", errors="backslashreplace") as out,
+            os.fdopen(os.dup(2), "w") as err,
+        ):
             display = Display(out)
             _point(log.fileno(), log.fileno())
             try:

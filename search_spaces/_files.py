@@ -66,9 +66,8 @@ def parse(text: bytes | str, origin: str) -> Any:
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = " ".join(str(error.problem).split(" with value")[0].split())
-        raise SpaceError(
-            f"{origin}{line} is not valid YAML: {problem}. Indent with spaces, and start comments with #."
-        ) from None
+        cure = "Use plain spaces, not tabs or no-break spaces, and start comments with #."
+        raise SpaceError(f"{origin}{line} is not valid YAML: {problem}. {cure}") from None
     except (YAMLError, ValueError, RecursionError) as error:
         raise SpaceError(f"{origin} is not YAML in UTF-8: {str(error).splitlines()[0]}.") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import itertools
 import json
@@ -10,7 +11,16 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 MAX_CELLS, MAX_RUNS = 100_000, 1_000_000
 
@@ -47,6 +57,9 @@ def _scalars(value: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
+    if isinstance(value, str):  # in quotes
+        with contextlib.suppress(ValueError):
+            value = json.loads(value)
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
         raise ValueError(f"{reprlib.repr(value)} must be a number, written like 0.5 or 1e-4")
     return value
@@ -65,7 +78,7 @@ _Scalar = Annotated[Any, AfterValidator(_scalar)]
 _Value = Annotated[Any, AfterValidator(_scalars)]
 _Number = Annotated[Any, AfterValidator(_number)]
 _Levels = Annotated[list[_Scalar], Field(min_length=1), AfterValidator(_distinct)]
-_Count = Annotated[int, Field(strict=True)]
+_Count = Annotated[int, BeforeValidator(_number)]
 
 
 def matches(levels: Mapping[str, Any], condition: Mapping[str, Any]) -> bool:
@@ -89,7 +102,9 @@ class _Section(BaseModel):
         for key in values:
             if key not in cls.model_fields:
                 raise unknown("key", key, cls.model_fields)
-        return {key: value for key, value in values.items() if value is not None or key == "default"}
+            if values[key] is None and isinstance(cls.model_fields[key].default, str | int):
+                raise ValueError(f"{key} has no value; give it one, or remove the line")
+        return {key: value for key, value in values.items() if value is not None}  # an empty section is none
 
 
 def lower_keys(values: Mapping[Any, Any]) -> dict[str, Any]:
@@ -123,8 +138,8 @@ class Param(_Section):
             raise ValueError(f"the range is empty, since low={self.low} is above high={self.high}; swap them")
         elif self.log and self.low <= 0:
             raise ValueError(f"log needs a positive range, but low={self.low}; raise it, or remove log")
-        elif self.default is not None and not self.low <= _number(self.default) <= self.high:
-            raise ValueError(f"default={self.default} lies outside {self.low}..{self.high}")
+        elif self.default is not None and (isinstance(self.default, str) or not self.low <= self.default <= self.high):
+            raise ValueError(f"default={self.default!r} is not a number in {self.low}..{self.high}")
         elif self.integer and isinstance(self.default, float):
             raise ValueError(f"default={self.default} is not an integer like the bounds; write low: {self.low}.0")
         return self
