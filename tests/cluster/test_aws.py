@@ -72,7 +72,7 @@ def test_cluster_yaml_passes_rays_schema_and_bootstrap_and_launches_closed_nodes
 
     # What Ray's schema does not check.
     assert (
-        config["provider"].keys() == {"type", "region", "cache_stopped_nodes"}
+        config["provider"].keys() - {"_config_cache_path"} == {"type", "region", "cache_stopped_nodes"}
         and not config["provider"]["cache_stopped_nodes"]
     )
     assert all((ROOT / source).exists() for source in config["file_mounts"].values())
