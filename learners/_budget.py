@@ -10,6 +10,8 @@ FORWARD_COST = 1 / 3
 def step_images(s: Settings) -> int:
     """Images that pass through the backbone with a gradient in one step."""
     per_class = s.shots + s.queries
+    if not s.episodic:
+        return s.batch_size
     if not s.confusable:
         return s.way * per_class
     assert s.n_tasks is not None
@@ -22,13 +24,18 @@ def step_cost(s: Settings) -> float:
     return step_images(s) + FORWARD_COST * estimated
 
 
-def step_count(s: Settings) -> int:
-    return s.steps if s.steps is not None else int(s.train_images / step_cost(s))
+def step_count(s: Settings, images: int) -> int:
+    """For training on so many images. Under proportional sampling, the passes themselves decide."""
+    if s.steps is not None:
+        return s.steps
+    if s.passes is not None:
+        return s.passes * max(1, images // step_images(s))
+    return int(s.train_images / step_cost(s))
 
 
-def adaptations(s: Settings, classes: int) -> float:
+def adaptations(s: Settings, steps: int, classes: int) -> float:
     """The run's steps over the time in which an entry of the confusion estimate adapts.
 
     That time is K² / ((1 − ρ) M N_e²) steps. Under 1, the distractors are close to uniform.
     """
-    return step_count(s) * (1 - s.rho) * s.m_steps * s.n_estimate**2 / classes**2
+    return steps * (1 - s.rho) * s.m_steps * s.n_estimate**2 / classes**2

@@ -28,11 +28,20 @@ class Images:
         self._pixels = torch.from_numpy(np.memmap(folder / PIXELS, np.uint8, mode="c", shape=shape))
         if self._pixels.nbytes <= _RESIDENT_BYTES:
             self._pixels = self._pixels.to(device)
-        self.boxes = torch.from_numpy(np.load(folder / BOXES)).to(device)
+        boxes = np.load(folder / BOXES)
+        self.boxes, self.boxed = torch.from_numpy(boxes).to(device), boxes.any((1, 2))
 
     def pixels(self, ids: Tensor) -> Tensor:
         """uint8 [N, side, side, channels]"""
         return self._pixels.index_select(0, ids.to(self._pixels.device)).to(self.device)
+
+    def inputs(self, ids: Tensor, flipped: Tensor | None = None) -> Tensor:
+        """What the trained layers read, [N, h, w, channels], mirrored where `flipped` [N] says so."""
+        pixels = self.pixels(ids)
+        return pixels if flipped is None else torch.where(flipped[:, None, None, None], pixels.flip(2), pixels)
+
+    def of_classes(self, classes: Sequence[int]) -> np.ndarray:
+        return np.concatenate([self.starts[index] + np.arange(self.sizes[index]) for index in classes])
 
     def pool(self, classes: Sequence[int]) -> ClassPool:
         starts, sizes = (
@@ -40,9 +49,8 @@ class Images:
         )
         return ClassPool(starts, sizes)
 
-    def channel_statistics(self, classes: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Mean and standard deviation [channels] over evenly spaced images of these classes alone."""
-        ids = np.concatenate([self.starts[index] + np.arange(self.sizes[index]) for index in classes])
+    def channel_statistics(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Mean and standard deviation [channels] of the inputs, over an evenly spaced sample of these images alone."""
         pixels = self.pixels(torch.from_numpy(ids[:: 1 + len(ids) // _STATISTICS_IMAGES].copy())).flatten(0, 2)
         counts = torch.stack([channel.bincount(minlength=256) for channel in pixels.T]).cpu().double() / len(pixels)
         levels = torch.arange(256).double()

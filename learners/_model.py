@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from learners._backbones import BACKBONES
 from learners._classifiers import LEARNERS
+from learners._classifiers.full_context import FullContext
 from learners._classifiers.learner import References
 from learners._episodes.episode import Episode
 from learners._localizers import LOCALIZERS
@@ -20,11 +24,12 @@ from learners._settings import Settings
 from learners._streams import stream_seed
 
 
-class Model(nn.Module):
-    """Built from resolved settings. One seed gives every cell the same initial backbone."""
+class Embedder(nn.Module):
+    """All but the learner, from resolved settings. One seed gives every cell the same initial backbone."""
 
     pixel_mean: Tensor
     pixel_std: Tensor
+    learner: Any  # has `fit`, as a Learner does
 
     def __init__(self, s: Settings, pixel_mean: Tensor, pixel_std: Tensor, seed: int) -> None:
         super().__init__()
@@ -32,18 +37,18 @@ class Model(nn.Module):
         self.register_buffer("pixel_mean", pixel_mean)
         self.register_buffer("pixel_std", pixel_std)
         self.localizer: Localizer | None = None
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(stream_seed(seed, "initialisation"))
-            self.backbone = BACKBONES[s.backbone](len(pixel_mean), s.width)
+        with seeded(seed, "initialisation"):
+            backbone = BACKBONES[s.backbone](len(pixel_mean), s.width)
             if s.localizer != "none":
                 assert s.mask_sharpness is not None
                 self.localizer = LOCALIZERS[s.localizer](s.width, s.mask_sharpness)
-        self.backbone.to(memory_format=torch.channels_last)
-        self.pooling = CovariancePooling(s.width) if s.covariance_pooling else AveragePooling(self.backbone.flat)
-        self.learner = LEARNERS[s.learner]()
-        self.learner.log_scale.requires_grad_(s.learn_scale)
-        self.map_side = s.image_size // self.backbone.stride
-        self.map_extent = self.map_side * self.backbone.stride / s.image_size
+        self.backbone: nn.Module = backbone.to(memory_format=torch.channels_last)
+        self.pooling = CovariancePooling(s.width) if s.covariance_pooling else AveragePooling(backbone.flat)
+        self.map_side = s.image_size // backbone.stride
+        self.map_extent = self.map_side * backbone.stride / s.image_size
+        positions = self.map_side**2
+        mask = None if self.localizer is None else torch.zeros(1, positions)
+        self.dimensions = self.pooling(torch.zeros(1, positions, s.width), mask).shape[1]
         self._feature_scale = math.sqrt(s.logit_scale or 1)
 
     def feature_maps(self, pixels: Tensor, bfloat16: bool = False) -> Tensor:
@@ -56,24 +61,43 @@ class Model(nn.Module):
     def box_masks(self, boxes: Tensor) -> Tensor:
         return box_masks(boxes, self.map_side, self.map_extent).to(self.pixel_mean.dtype)
 
-    def vectors(self, maps: Tensor, centres: Tensor | None) -> Tensor:
-        """[N, P, C] to [N, D], given the localizer's foreground and background vectors."""
-        mask = None if self.localizer is None else self.localizer(maps, centres)
-        return self._feature_scale * self.pooling(maps, mask)
+    def vectors(self, maps: Tensor, centres: Tensor | None, detach_mask: bool = False) -> Tensor:
+        """[N, P, C] to [N, D], localized if the foreground and background vectors are given."""
+        mask = None if self.localizer is None or centres is None else self.localizer(maps, centres)
+        return self._feature_scale * self.pooling(maps, mask.detach() if detach_mask and mask is not None else mask)
+
+    def embed(self, pixels: Tensor, bfloat16: bool = False) -> Tensor:
+        """Feature maps in evaluation mode, in chunks whose activations fit a CPU's cache or a share of a GPU."""
+        assert not self.training
+        return torch.cat([self.feature_maps(chunk, bfloat16) for chunk in pixels.split(chunk_images(pixels))])
+
+
+class Model(Embedder):
+    def __init__(self, s: Settings, pixel_mean: Tensor, pixel_std: Tensor, seed: int) -> None:
+        super().__init__(s, pixel_mean, pixel_std, seed)
+        self.learner = LEARNERS[s.learner]()
+        self.learner.log_scale.requires_grad_(s.learn_scale)
+        if s.full_context:
+            with seeded(seed, "full context"):
+                self.learner = FullContext(self.learner, self.dimensions)
+        self._localizer_training = s.localizer_training
 
     def episode_vectors(self, episode: Episode, maps: Tensor, boxes: Tensor) -> Tensor:
         """[T, N, D] from the maps and boxes of the episode's slots, in which no image sees its own box."""
         centres = None
-        if self.localizer is not None:
-            ids = episode.images.flatten()
+        if self.localizer is not None and self._localizer_training != "untrained":
+            ids, masks = episode.images.flatten(), self.box_masks(boxes)
             copies = torch.searchsorted(ids.sort().values, ids)
-            readable = episode.present.flatten()
+            readable = episode.present & (boxes[..., 2] > boxes[..., 0]).any(1).view_as(episode.present)
+            if episode.n_set_aside:
+                readable[:, : -episode.n_set_aside] = False
+            readable = readable.flatten()
             if not episode.folded:  # a query of one task can be a reference of another
                 is_query = episode.present.long()
-                is_query[:, episode.references] = 0
+                is_query[:, episode.n_queries :] = 0
                 readable = readable & (torch.zeros_like(ids).index_add(0, copies, is_query.flatten())[copies] == 0)
-            centres = self.localizer.folded_centres(maps, self.box_masks(boxes), readable, copies)
-        return self.vectors(maps, centres).unflatten(0, episode.images.shape)
+            centres = self.localizer.folded_centres(maps, masks, readable, copies)
+        return self.vectors(maps, centres, self._localizer_training == "no_gradient").unflatten(0, episode.images.shape)
 
     def forward(self, episode: Episode, maps: Tensor, boxes: Tensor) -> Tensor:
         """The queries' logits [T, Q, way]."""
@@ -83,10 +107,13 @@ class Model(nn.Module):
             return self.learner.fold(references, episode.n_queries)
         return self.learner.fit(references)(vectors[:, episode.queries])
 
-    def embed(self, pixels: Tensor, bfloat16: bool = False) -> Tensor:
-        """Feature maps in evaluation mode, in chunks whose activations fit a CPU's cache or a share of a GPU."""
-        assert not self.training
-        return torch.cat([self.feature_maps(chunk, bfloat16) for chunk in pixels.split(chunk_images(pixels))])
+
+@contextlib.contextmanager
+def seeded(*stream: object) -> Iterator[None]:
+    """PyTorch's global generator on a stream of its own, and as it was afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(stream_seed(*stream))
+        yield
 
 
 def chunk_images(pixels: Tensor) -> int:

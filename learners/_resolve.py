@@ -12,14 +12,14 @@ from learners._data.split import Split, split_classes
 from learners._errors import InputError
 from learners._settings import Settings, parse
 
-_CONFUSABLE_ONLY = ("n_distractors", "n_tasks", "n_estimate", "rho", "m_steps", "confusion_temperature")
+_CONFUSABLE_ONLY = ("n_distractors", "n_tasks", "n_estimate", "rho", "m_steps", "confusion", "measure_estimation")
 _PLANNING_ONLY = ("max_image_size", "max_step_pixels")
 # Training classes that each setting needs beyond its own value.
 _EXTRA_CLASSES = {"way": 0, "n_distractors": 1, "n_tasks": 0, "n_estimate": 0}
 
 
 def map_side(s: Settings, image_size: int) -> int:
-    return image_size // (16 if s.backbone == "conv4_flat" else 8)
+    return image_size // (8 if s.backbone == "conv4" else 16)
 
 
 def resolve(values: Mapping[str, Any], catalogue: Catalogue) -> dict[str, Any]:
@@ -32,11 +32,22 @@ def resolve(values: Mapping[str, Any], catalogue: Catalogue) -> dict[str, Any]:
         "confusion_temperature": 0.1 if given.learner == "r2d2" else 1.0,
     }
     split = split_classes(catalogue, given)
-    filled = {name: value for name, value in defaults.items() if getattr(given, name) is None}
-    s = given.model_copy(update={**filled, "image_size": catalogue.image_size, "val_fraction": split.val_fraction})
+    filled: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(given, name) is None}
+    filled |= {
+        "image_size": catalogue.image_size,
+        "val_fraction": split.val_fraction,
+        "test_fraction": split.test_fraction,
+    }
+    if given.confusion == "full":
+        filled |= {"rho": 0.0, "n_estimate": len(split.train), "m_steps": 1}
+    if given.trains_on_references:  # every draw would be a training of its own
+        filled["score_draws"] = 1
+    s = given.model_copy(update=filled)
+    _check_learner(s)
     _check_network(s, catalogue)
     _check_episodes(s, catalogue, split)
-    return s.model_dump(exclude=_inapplicable(s, catalogue), exclude_none=True)
+    _check_scoring(s, catalogue, split)
+    return s.model_dump(exclude=_inapplicable(s), exclude_none=True)
 
 
 def _logit_scale(s: Settings, image_size: int) -> float:
@@ -48,24 +59,64 @@ def _logit_scale(s: Settings, image_size: int) -> float:
     return 16 / (s.width * (1 if s.localizer == "none" else 2))
 
 
-def _inapplicable(s: Settings, catalogue: Catalogue) -> set[str]:
+def _inapplicable(s: Settings) -> set[str]:
+    boxed, ordinary = s.localizer == "few_shot", s.episodic and not s.confusable
     applies = {
         **dict.fromkeys(_PLANNING_ONLY, False),
         **dict.fromkeys(_CONFUSABLE_ONLY, s.confusable),
-        "way": not s.confusable,
+        **dict.fromkeys(("way", "sampling"), ordinary),
+        **dict.fromkeys(("shots", "queries"), s.episodic),
+        **dict.fromkeys(("localizer_training", "boxes_per"), boxed),
+        "confusion_temperature": s.confusable and s.confusion != "hard",
+        "batch_size": not s.episodic,
+        "full_context": s.learner in ("mn", "pmn"),
         "mask_sharpness": s.localizer != "none",
-        "box_fraction": s.localizer == "few_shot",
+        "localizer_images": boxed and ordinary and not s.batch_folding and s.localizer_training != "untrained",
+        "box_fraction": boxed and s.boxes_per == "class",
         "logit_scale": s.learner in ("pn", "r2d2"),
         "learn_scale": s.learner == "pn",
-        "train_images": s.steps is None,
-        "test_fraction": not catalogue.has_test_classes,
-        "score_shots": s.protocol == "all_way",
+        "passes": s.steps is None,
+        "train_images": s.steps is None and s.passes is None,
+        "score_way": s.protocol == "episodic",
+        "score_shots": s.protocol != "long_tail",
     }
     return {name for name, used in applies.items() if not used}
 
 
+def _check_learner(s: Settings) -> None:
+    if not s.episodic:
+        if s.batch_folding or s.localizer != "none" or s.covariance_pooling or s.confusable:
+            raise InputError(
+                f"learner={s.learner} is a plain classifier, without batch_folding, localizer, covariance_pooling or "
+                "confusable. Turn them off, or exclude these cells."
+            )
+        if s.protocol == "episodic":
+            raise InputError(f"learner={s.learner} would be trained for every episode. Use all_way or long_tail.")
+        if s.learner in ("transfer_top", "transfer_full") and s.backbone != "resnet50":
+            raise InputError(f"learner={s.learner} transfers from ImageNet. Set backbone=resnet50, or use transfer.")
+    if s.full_context and s.learner in ("mn", "pmn"):
+        if s.batch_folding:
+            raise InputError(
+                "full_context reads all references in one pass, so no image can be left out for batch_folding. "
+                "Turn one of them off."
+            )
+        if s.localizer == "few_shot" and s.localizer_training == "untrained":
+            raise InputError("full_context cannot take a localizer that it was not trained with. Turn one of them off.")
+
+
+def _check_scoring(s: Settings, catalogue: Catalogue, split: Split) -> None:
+    if s.protocol == "episodic" and s.score_way > (fewest := min(len(split.val), len(split.test))):
+        raise InputError(f"score_way={s.score_way}, but {catalogue.name} has only {fewest} classes to score. Lower it.")
+    if s.localizer == "few_shot" and s.boxes_per == "supercategory" and not any(catalogue.groups):
+        raise InputError(f"boxes_per=supercategory needs supercategories, but {catalogue.name} has none. Use class.")
+
+
 def _check_network(s: Settings, catalogue: Catalogue) -> None:
     side = map_side(s, catalogue.image_size)
+    if s.backbone == "resnet50" and catalogue.image_size % 16:
+        raise InputError(f"resnet50 needs an image_size that 16 divides, not {catalogue.image_size}. Try 224.")
+    if s.flip and not catalogue.flippable:
+        raise InputError(f"A mirrored character of {catalogue.name} is another character. Set flip=false.")
     if side < 1:
         raise InputError(f"image_size={catalogue.image_size} is too small for {s.backbone}. Raise it to 16 or more.")
     if side == 1 and (s.localizer != "none" or s.covariance_pooling):
@@ -82,11 +133,13 @@ def _check_network(s: Settings, catalogue: Catalogue) -> None:
 
 def _check_episodes(s: Settings, catalogue: Catalogue, split: Split) -> None:
     classes = len(split.train)
-    for name in ("n_distractors", "n_estimate", "n_tasks") if s.confusable else ("way",):
+    if "localizer_images" not in _inapplicable(s) and s.localizer_images >= s.queries:
+        raise InputError(f"localizer_images={s.localizer_images} leaves none of {s.queries} queries. Raise queries.")
+    for name in ("n_distractors", "n_estimate", "n_tasks") if s.confusable else ("way",) if s.episodic else ():
         value = getattr(s, name)
         if value + _EXTRA_CLASSES[name] > classes:
             raise _too_few_classes(name, value, classes, catalogue)
-    if step_count(s) < 1:
+    if step_count(s, 1) < 1:
         cost = math.ceil(step_cost(s))
         raise InputError(
             f"train_images={s.train_images} does not pay for one step, which costs {cost}. "

@@ -1,7 +1,8 @@
-"""Score a model on a set of classes, all of them in one task."""
+"""Score a model on tasks drawn from a set of classes."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,28 +13,29 @@ from torch import Tensor
 from learners._classifiers.learner import References
 from learners._data.split import LONG_TAIL_SHARE
 from learners._images import Images
-from learners._model import Model
+from learners._model import Embedder
 from learners._settings import Settings
 from learners._streams import stream_seed
 
-_EMBED_CHUNK = 2048
+_EMBED_CHUNK, _CHUNK_PIXELS = 2048, 1 << 24
 _CHUNK_ENTRIES = 1 << 22  # of a queries × references matrix
 
 
 @dataclass(frozen=True)
 class Draw:
-    """Image ids, with labels that count the scored classes."""
+    """One task, as image ids and labels."""
 
     references: np.ndarray
     reference_labels: np.ndarray
     boxed: np.ndarray  # the references whose boxes the localizer may read
     queries: np.ndarray
     query_labels: np.ndarray
+    classes: np.ndarray  # the position among the scored classes of each label
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One entry for each query of each draw. Every draw has equally many queries of a class."""
+    """One entry for each query of each draw. Labels are positions among the scored classes."""
 
     images: np.ndarray
     labels: np.ndarray
@@ -44,7 +46,9 @@ class Scores:
     centres: Tensor | None  # the localizer's, in the last draw
 
     def per_class(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.labels, values) / np.bincount(self.labels)
+        """For each class that has queries, in their order."""
+        counts = np.bincount(self.labels)
+        return np.bincount(self.labels, values)[counts > 0] / counts[counts > 0]
 
     def metrics(self, prefix: str) -> dict[str, float]:
         return {
@@ -58,19 +62,26 @@ class Scores:
 
 def draw_tasks(images: Images, classes: Sequence[int], s: Settings, seed: int) -> list[Draw]:
     """Drawn on the host from a stream of their own: one seed gives every cell and device the same tasks."""
-    limits = [s.score_queries, s.score_images and max(1, s.score_images // len(classes))]
+    way = s.score_way if s.protocol == "episodic" else len(classes)
+    limits = [s.score_queries, s.score_images and max(1, s.score_images // way)]
     most = min((limit for limit in limits if limit), default=None)
     draws = []
     for number in range(s.score_draws):
         rng = np.random.RandomState(stream_seed(seed, "scoring", number, classes[0]) % 2**32)  # NumPy freezes this one
+        chosen = rng.permutation(len(classes))[:way] if s.protocol == "episodic" else np.arange(way)
         references, boxed, queries = [], [], []
-        for index in classes:
+        by_group: dict[str, list[int]] = defaultdict(list)
+        for index in (classes[position] for position in chosen):
             ids = images.starts[index] + rng.permutation(images.sizes[index])
-            shots = s.score_shots if s.protocol == "all_way" else len(ids) // LONG_TAIL_SHARE
+            shots = len(ids) // LONG_TAIL_SHARE if s.protocol == "long_tail" else s.score_shots
             references.append(ids[:shots])
-            boxed.append(ids[: max(1, int(s.box_fraction * shots + 1e-9))])
             queries.append(ids[shots:][:most])
-        draws.append(Draw(*_labelled(references), np.concatenate(boxed), *_labelled(queries)))
+            with_box = ids[:shots][images.boxed[ids[:shots]]].tolist()
+            boxed += with_box[: max(1, int(s.box_fraction * shots + 1e-9))]
+            by_group[images.catalogue.groups[index]] += with_box
+        if s.boxes_per == "supercategory":
+            boxed = [rng.choice(of_group) for of_group in by_group.values() if of_group]
+        draws.append(Draw(*_labelled(references), np.array(boxed, int), *_labelled(queries), chosen))
     return draws
 
 
@@ -89,7 +100,7 @@ def top_k_credit(logits: Tensor, labels: Tensor, ks: Sequence[int]) -> list[Tens
 
 
 @torch.no_grad()
-def score(model: Model, images: Images, draws: Sequence[Draw]) -> Scores:
+def score(model: Embedder, images: Images, draws: Sequence[Draw]) -> Scores:
     model.eval()
     embedded = _Embedded(model, images, draws)
     results, centres = [], None
@@ -100,15 +111,19 @@ def score(model: Model, images: Images, draws: Sequence[Draw]) -> Scores:
         present = torch.ones_like(labels, dtype=torch.bool)[None]
         classify = model.learner.fit(References(features, labels, present, int(draw.reference_labels[-1]) + 1))
         chunk = max(16, min(_EMBED_CHUNK, _CHUNK_ENTRIES // len(labels)))
+        classes = torch.from_numpy(draw.classes).to(images.device)
         truths = torch.from_numpy(draw.query_labels).to(images.device).split(chunk)
         for queries, truth in zip(embedded.vectors(draw.queries, centres, chunk), truths, strict=True):
             logits = classify(queries[None])[0].contiguous()
             loss = torch.nn.functional.cross_entropy(logits, truth, reduction="none")
-            results.append((logits.argmax(1), *top_k_credit(logits, truth, (1, 5)), loss))
+            results.append((classes[logits.argmax(1)], *top_k_credit(logits, truth, (1, 5)), loss))
     predicted, top1, top5, losses = (torch.cat(column).double().cpu().numpy() for column in zip(*results, strict=True))
     if not np.isfinite(losses).all():
         raise FloatingPointError("The logits are not finite in scoring.")
-    ids, query_labels = np.concatenate([d.queries for d in draws]), np.concatenate([d.query_labels for d in draws])
+    ids, query_labels = (
+        np.concatenate([d.queries for d in draws]),
+        np.concatenate([d.classes[d.query_labels] for d in draws]),
+    )
     return Scores(ids, query_labels, predicted.astype(int), top1, top5, losses, centres)
 
 
@@ -118,20 +133,21 @@ class _Embedded:
     Maps are kept where pooling depends on the draw's boxes, or would make them larger.
     """
 
-    def __init__(self, model: Model, images: Images, draws: Sequence[Draw]) -> None:
+    def __init__(self, model: Embedder, images: Images, draws: Sequence[Draw]) -> None:
         self._model, self._images = model, images
         self._ids = np.unique(np.concatenate([ids for draw in draws for ids in (draw.references, draw.queries)]))
         self._pooled = False
         self._stored = torch.empty(0)
-        for start in range(0, len(self._ids), _EMBED_CHUNK):
-            values = model.embed(images.pixels(torch.from_numpy(self._ids[start : start + _EMBED_CHUNK])))
+        chunk = min(_EMBED_CHUNK, _CHUNK_PIXELS // images.catalogue.image_size**2)
+        for start in range(0, len(self._ids), chunk):
+            values = model.embed(images.inputs(torch.from_numpy(self._ids[start : start + chunk])))
             if start == 0 and model.localizer is None:
                 self._pooled = model.vectors(values[:1], None).numel() < values[0].numel()
             if self._pooled:
                 values = model.vectors(values, None)
             if start == 0:
                 self._stored = values.new_empty(len(self._ids), *values.shape[1:])
-            self._stored[start : start + _EMBED_CHUNK] = values
+            self._stored[start : start + chunk] = values
 
     def _rows(self, ids: np.ndarray) -> Tensor:
         return torch.from_numpy(np.searchsorted(self._ids, ids)).to(self._images.device)

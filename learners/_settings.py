@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Mapping
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
@@ -11,13 +12,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from learners._errors import InputError
 
+Episodic = Literal["pn", "mn", "pmn", "r2d2"]
+Baseline = Literal["softmax", "softmax_reweighted", "softmax_resampled", "transfer", "transfer_top", "transfer_full"]
+
 
 class Settings(BaseModel):
     """A null is filled in by `resolve`, or means that the setting is off."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    learner: Literal["pn", "mn", "pmn", "r2d2"] = Field("pn", description="how references classify a query")
+    learner: Literal[Episodic, Baseline] = Field(
+        "pn", description="pn, mn, pmn, r2d2, or a baseline: softmax[_reweighted|_resampled], transfer[_top|_full]"
+    )
     batch_folding: bool = Field(False, description="every image is a query against all the others")
     localizer: Literal["none", "few_shot", "unsupervised"] = Field(
         "none", description="how foreground is told from background"
@@ -25,17 +31,31 @@ class Settings(BaseModel):
     covariance_pooling: bool = Field(False, description="pool outer products instead of means")
     confusable: bool = Field(False, description="draw episodes by Confusable Learning")
 
-    backbone: Literal["conv4", "conv4_flat"] = Field("conv4", description="the convolutional network")
+    backbone: Literal["conv4", "conv4_flat", "resnet50"] = Field("conv4", description="conv4, conv4_flat or resnet50")
     width: int = Field(64, ge=1, le=1024, description="channels of every convolution")
     mask_sharpness: float | None = Field(None, gt=0, description="s in the mask's softmax; null: 1/sqrt(width)")
     logit_scale: float | None = Field(
         None, gt=0, description="factor on squared distances and inner products; null: set per pooling"
     )
     learn_scale: bool = Field(True, description="learn one scalar on top of logit_scale (pn)")
+    full_context: bool = Field(False, description="full context embeddings (mn, pmn)")
+    localizer_training: Literal["joint", "no_gradient", "untrained"] = Field(
+        "joint", description="controls for few_shot: no_gradient through the mask, or untrained until scoring"
+    )
+    localizer_images: int = Field(0, ge=0, description="of a class's queries, so many serve few_shot alone (unfolded)")
 
     way: int = Field(20, ge=2, description="classes in an ordinary episode")
     shots: int = Field(5, ge=1, le=1000, description="references per class in training")
     queries: int = Field(5, ge=1, le=1000, description="queries per class in training")
+    sampling: Literal["uniform", "proportional"] = Field(
+        "uniform", description="of classes: uniform, or proportional to their images not yet used in this pass"
+    )
+    flip: bool = Field(False, description="mirror half the training images")
+    batch_size: int = Field(128, ge=2, description="images per step of a baseline")
+    confusion: Literal["soft", "hard", "full"] = Field(
+        "soft", description="soft: probabilities; hard: counts; full: the whole matrix at every step"
+    )
+    measure_estimation: bool = Field(False, description="add the time and memory of one step's estimation as metrics")
     n_distractors: int = Field(5, ge=1, description="N_D, distractor classes per confusion task")
     n_tasks: int | None = Field(
         None, ge=1, description="N_T^c, confusion tasks per step; null: 2 n_estimate // (n_distractors + 2)"
@@ -48,11 +68,14 @@ class Settings(BaseModel):
     )
 
     lr: float = Field(1e-3, gt=0, description="Adam's learning rate")
-    lr_schedule: Literal["constant", "cosine"] = Field("constant", description="how the learning rate falls")
+    lr_schedule: Literal["constant", "cosine", "step"] = Field(
+        "constant", description="constant, cosine, or step: halved after each fifth of the run"
+    )
     train_images: int = Field(
         100_000, ge=1, description="compute budget: images with a gradient, plus a third of each without"
     )
-    steps: int | None = Field(None, ge=1, description="train for this many steps instead of train_images")
+    passes: int | None = Field(None, ge=1, description="train for this many passes instead of train_images")
+    steps: int | None = Field(None, ge=1, description="train for this many steps instead of either")
     precision: Literal["float32", "bfloat16"] = Field(
         "float32", description="of the backbone in training; learners and scoring use float32"
     )
@@ -66,25 +89,44 @@ class Settings(BaseModel):
     val_fraction: float | None = Field(
         None, gt=0, lt=1, description="share of classes for validation; null: 0.2, or 0.1 beside a published test set"
     )
-    test_fraction: float = Field(0.2, gt=0, lt=1, description="share of classes for testing, unless published")
+    test_fraction: float | None = Field(None, gt=0, lt=1, description="share of classes for testing; null: 0.2")
+    test_groups: str | None = Field(None, description="test on these supercategories instead, as in Insecta,Arachnida")
     max_train_classes: int | None = Field(None, ge=2, description="train on this many classes at most")
 
-    protocol: Literal["all_way", "long_tail"] = Field(
-        "all_way", description="references per scored class: score_shots, or a fifth of its images"
+    protocol: Literal["all_way", "long_tail", "episodic"] = Field(
+        "all_way", description="all_way; long_tail: a fifth of each class are references; episodic: score_way classes"
     )
-    score_shots: int = Field(5, ge=1, description="references per class in all-way scoring")
+    score_way: int = Field(5, ge=2, description="classes per task in episodic scoring")
+    score_shots: int = Field(5, ge=1, description="references per class in all-way and episodic scoring")
     score_queries: int | None = Field(None, ge=1, description="most queries per class in a draw; null: all the rest")
     score_images: int | None = Field(
         None, ge=1, description="most queries in a draw, shared evenly with at least one a class; null: no limit"
     )
-    score_draws: int = Field(10, ge=1, le=1000, description="draws of references and boxes that a score averages")
+    score_draws: int = Field(10, ge=1, le=100_000, description="tasks, with their boxes, that a score averages")
     box_fraction: float = Field(0.1, gt=0, le=1, description="share of scoring references with a box (few_shot)")
+    boxes_per: Literal["class", "supercategory"] = Field(
+        "class", description="supercategory: one boxed reference for each, instead of box_fraction"
+    )
     reports: int = Field(10, ge=1, le=1000, description="points on the learning curve after the untrained one")
 
-    @field_validator("learner", "localizer", "backbone", "lr_schedule", "precision", "protocol", mode="before")
+    @field_validator("*", mode="before")
     @classmethod
     def _ignore_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
+
+    @field_validator("test_groups")
+    @classmethod
+    def _sort_groups(cls, value: str | None) -> str | None:
+        return (value and ",".join(sorted({group.strip() for group in re.split("[,;]", value)} - {""}))) or None
+
+    @property
+    def episodic(self) -> bool:
+        return self.learner in get_args(Episodic)
+
+    @property
+    def trains_on_references(self) -> bool:
+        """Whether the learner never sees the training classes."""
+        return not self.episodic and self.learner != "transfer"
 
 
 def parse(values: Mapping[str, Any]) -> Settings:

@@ -21,17 +21,35 @@ __all__ = ["few_shot"]
 
 class _FewShot:
     revision = 1
-    data_settings = ("image_size", "max_image_size")
-    split_settings = ("split_seed", "val_fraction", "test_fraction")
-    scoring_settings = ("protocol", "score_shots", "score_queries", "score_images", "score_draws", "box_fraction")
+    data_settings = ("image_size", "max_image_size", "backbone")
+    split_settings = ("split_seed", "val_fraction", "test_fraction", "test_groups")
+    scoring_settings = (
+        "protocol",
+        "score_shots",
+        "score_queries",
+        "score_images",
+        "score_draws",
+        "score_way",
+        "box_fraction",
+        "boxes_per",
+    )
     setting_types = value_types()
     # A new setting goes here, with the value that trains as before, so that stored runs keep their ids.
-    neutral: ClassVar[dict[str, Any]] = {}
+    neutral: ClassVar[dict[str, Any]] = {
+        "boxes_per": "class",
+        "confusion": "soft",
+        "flip": False,
+        "full_context": False,
+        "localizer_images": 0,
+        "localizer_training": "joint",
+        "measure_estimation": False,
+        "sampling": "uniform",
+    }
 
     def __call__(self, settings: Mapping[str, Any], run: Run) -> dict[str, float]:
-        from learners._run import Experiment, choose_device
+        from learners._run import choose_device, experiment
 
-        return Experiment(settings, run, choose_device()).train_and_score()
+        return experiment(settings, run, choose_device()).train_and_score()
 
     def warm_up(self) -> None:
         from learners._run import warm_up
@@ -39,9 +57,9 @@ class _FewShot:
         warm_up()
 
     def estimate(self, settings: Mapping[str, Any], run: Run) -> float:
-        from learners._run import Experiment, choose_device
+        from learners._run import choose_device, experiment
 
-        return Experiment(settings, run, choose_device()).predict_seconds()
+        return experiment(settings, run, choose_device()).predict_seconds()
 
     def prepare(self, data: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
         s = parse(settings)

@@ -24,6 +24,7 @@ class _PrintedRun:
     phase: str
     data: Path
     checkpoint_due: bool = False
+    shares_training: bool = False
 
     def report(self, step: int, **metrics: float) -> None:
         values = "  ".join(f"{name} {value:.4g}" for name, value in metrics.items() if name != "images_seen")
@@ -31,6 +32,8 @@ class _PrintedRun:
 
     def load_checkpoint(self) -> None: ...
     def save_checkpoint(self, data: bytes) -> None: ...
+    def load_training(self) -> None: ...
+    def save_training(self, data: bytes) -> None: ...
     def save_table(self, name: str, table: Any) -> None: ...
     def save_file(self, name: str, data: bytes) -> None: ...
 
@@ -74,10 +77,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         data = few_shot.prepare(args.data, settings)
         resolved = few_shot.resolve(settings, data["facts"])
         print(f"{data['name']}: " + "\n".join(data["notes"]), file=sys.stderr)
-        from learners._run import Experiment, choose_device
+        from learners._run import choose_device, experiment
 
         run = _PrintedRun(args.seed, "final", data["path"])
-        metrics = Experiment(resolved, run, choose_device(args.device)).train_and_score()
+        metrics = experiment(resolved, run, choose_device(args.device)).train_and_score()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

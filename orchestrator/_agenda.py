@@ -42,6 +42,8 @@ class Agenda:
         self._tickets = itertools.count()
         self._open: set[str] = set()  # ready or running
         self._waiting: dict[str, list[_Search]] = defaultdict(list)
+        self._trained_by: dict[str, str] = {}  # the run that does each shared training
+        self._followers: dict[str, list[Job]] = defaultdict(list)  # which wait for it
         self._can_propose: deque[_Search] = deque()
         self._wanted = {"tune": 0, "final": plan.space.seeds * sum(cell.wanted for cell in plan.cells)}
         self._done = {"tune": 0, "final": 0}
@@ -84,6 +86,8 @@ class Agenda:
         self._open.discard(run_id)
         for phase in self._phases.pop(run_id, []):
             self._done[phase] += 1
+        for job in self._followers.pop(run_id, []):
+            self._queue(job)
         for search in self._waiting.pop(run_id, []):
             self._advance(search)
 
@@ -100,8 +104,16 @@ class Agenda:
         self._phases[place.run_id].append(place.phase)
         if place.run_id not in self._open:
             self._open.add(place.run_id)
-            order = (place.phase == "final", place.seed if place.trial is None else place.trial, digest(place.cell))
-            heapq.heappush(self._ready, (order, next(self._tickets), job))
+            leader = self._trained_by.setdefault(job.training, place.run_id) if job.training else place.run_id
+            if leader != place.run_id and leader in self._open:
+                self._followers[leader].append(job)
+            else:
+                self._queue(job)
+
+    def _queue(self, job: Job) -> None:
+        place = job.place
+        order = (place.phase == "final", place.seed if place.trial is None else place.trial, digest(place.cell))
+        heapq.heappush(self._ready, (order, next(self._tickets), job))
 
     def _add_finals(self, cell: Cell, study: Study | None, params: Settings) -> None:
         for seed in range(self.plan.space.seeds):

@@ -53,7 +53,8 @@ class Plan:
         self.cells: list[Cell] = []
         self.studies: list[Study] = []
         self.notes: dict[str, None] = {}
-        self._data_argument, self._only = data, only
+        self._data_argument, self._only = data or space.data, only
+        self._shares_trainings = any(len(space.factors.get(name, [])) > 1 for name in objective.scoring_settings)
         self._prepared: dict[str, Data] = {}
         _check_names([*space.factors, *space.tune.params, *space.fixed, space.metric.select, space.metric.report])
         _check_tuning(space, objective)
@@ -86,7 +87,7 @@ class Plan:
     ) -> Job:
         """A final run, or with `trial` a tuning run. Parameters that the study does not vary keep their defaults."""
         params = {**cell.params, **params}
-        settings, problem = {**self.space.fixed, **cell.levels, **params}, None
+        settings, problem = {**self.space.settings(cell.levels), **params}, None
         try:
             settings = self.objective.resolve(settings, cell.data)
         except InputError as error:
@@ -96,20 +97,24 @@ class Plan:
         if thresholds:
             identity["pruning"] = [self.space.metric.select, self.space.metric.mode, thresholds]
         place = Place(digest(identity), cell.name, study.name if study else None, phase, trial, seed)
-        return Job(place, cell.levels, params, settings, cell.data.fingerprint, thresholds or [], problem)
+        training = None
+        if trial is None and self._shares_trainings:
+            trained = {name: value for name, value in settings.items() if name not in self.objective.scoring_settings}
+            training = digest({**self.objective.identity(trained, cell.data), "seed": seed})
+        return Job(place, cell.levels, params, settings, cell.data.fingerprint, thresholds or [], problem, training)
 
     def trial(self, study: Study, number: int, params: Settings, thresholds: list[float | None]) -> Job:
         return self.job(study.cell, study, params, TUNING_SEED + self.space.tune.seed, number, thresholds)
 
     def _data(self, levels: Settings) -> Data:
-        settings = {**self.space.fixed, **levels}
+        settings = self.space.settings(levels)
         key = digest([settings.get(name) for name in self.objective.data_settings])
         if key not in self._prepared:
             self._prepared[key] = self.objective.prepare(self._data_argument, settings)
         return self._prepared[key]
 
     def _resolve(self, levels: Settings, params: Settings) -> Settings:
-        return self.objective.resolve({**self.space.fixed, **levels, **params}, self._data(levels))
+        return self.objective.resolve({**self.space.settings(levels), **params}, self._data(levels))
 
     def _add(self, name: str, members: list[Settings]) -> None:
         """The cells of one study. The first has the other factors at their reference, unless that is excluded."""
@@ -144,7 +149,7 @@ class Plan:
         for name, values in ranges.items():
             if self.objective.setting_types.get(name) is float:  # {low: 0, high: 1} then means more than 0 or 1
                 values.update({end: float(values[end]) for end in ("low", "high") if end in values})
-        adapted = self.objective.adapt(ranges, {**self.space.fixed, **levels}, self._data(levels)) if given else {}
+        adapted = self.objective.adapt(ranges, self.space.settings(levels), self._data(levels)) if given else {}
         params = {name: Param(**values) for name, values in adapted.items()}
         for name, param in params.items():
             if name in given and (param.low, param.high) != (given[name].low, given[name].high):

@@ -63,6 +63,7 @@ class Job:
     data_fingerprint: str | None
     thresholds: list[float | None] = field(default_factory=list)  # prune a run whose n-th report is worse than the n-th
     problem: str | None = None  # why the objective refuses these settings
+    training: str | None = None  # equal for final runs that differ only in how they are scored
 
 
 @dataclass(frozen=True)

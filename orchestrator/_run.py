@@ -45,6 +45,8 @@ class Run:
     """`tune`, which must not touch test data, or `final`."""
     data: Path | None
     """The prepared data, or what --data names, on this node."""
+    shares_training: bool
+    """Whether `save_training` and `load_training` have any effect."""
 
     def __init__(
         self,
@@ -59,7 +61,7 @@ class Run:
         self.seed, self.phase, self.data = job.place.seed, job.place.phase, data
         self._id, self._sink, self._checkpoint_every = job.place.run_id, sink, checkpoint_every
         self._select, self._sign, self._thresholds = select, sign, job.thresholds
-        self._code_version = code_version
+        self._code_version, self._training, self.shares_training = code_version, job.training, bool(job.training)
         self._curve: list[dict[str, Any]] = []
         self._saved: list[str] = []
         self._earlier_seconds = 0.0
@@ -84,25 +86,36 @@ class Run:
 
     def save_checkpoint(self, data: bytes) -> None:
         """Keep `data`, and the curve so far, until the run is finished."""
-        header = {
-            "format_version": FORMAT_VERSION,
-            "bytes": len(data),
-            "curve": self._curve,
-            "saved": self._saved,
-            "seconds": self._seconds,
-            "code_version": self._code_version,
-        }
-        self._sink.write(f"checkpoints/{self._id}", json.dumps(header).encode() + b"\n" + data)
+        self._write(f"checkpoints/{self._id}", data, curve=self._curve, saved=self._saved)
         self._checkpointed = time.monotonic()
 
     def load_checkpoint(self) -> bytes | None:
         """What an interrupted attempt saved last, if anything. The curve continues from there."""
-        line, complete, data = (self._sink.read(f"checkpoints/{self._id}") or b"").partition(b"\n")
-        if not complete or (header := json.loads(line))["bytes"] != len(data):
-            return None
-        self._curve, self._saved, self._earlier_seconds = header["curve"], header["saved"], header["seconds"]
-        self._code_version = "+".join(dict.fromkeys(f"{header['code_version']}+{self._code_version}".split("+")))
+        header, data = self._read(f"checkpoints/{self._id}")
+        if data is not None:
+            self._curve, self._saved = header["curve"], header["saved"]
         return data
+
+    def save_training(self, data: bytes) -> None:
+        """Keep a trained model for the runs that differ from this one only in the objective's `scoring_settings`."""
+        if self.shares_training:
+            self._write(f"trainings/{self._training}", data)
+
+    def load_training(self) -> bytes | None:
+        """What such a run saved, if any. Its time then counts as this run's too, so that costs compare."""
+        return self._read(f"trainings/{self._training}")[1] if self.shares_training else None
+
+    def _write(self, name: str, data: bytes, **more: Any) -> None:
+        header = {"format_version": FORMAT_VERSION, "bytes": len(data), "seconds": self._seconds, **more}
+        self._sink.write(name, json.dumps({**header, "code_version": self._code_version}).encode() + b"\n" + data)
+
+    def _read(self, name: str) -> tuple[dict[str, Any], bytes | None]:
+        line, complete, data = (self._sink.read(name) or b"").partition(b"\n")
+        if not complete or (header := json.loads(line))["bytes"] != len(data):
+            return {}, None
+        self._earlier_seconds = header["seconds"]
+        self._code_version = "+".join(dict.fromkeys(f"{header['code_version']}+{self._code_version}".split("+")))
+        return header, data
 
     def save_file(self, name: str, data: bytes) -> None:
         """Store `data` as OUT/files/RUN_ID/NAME."""

@@ -22,7 +22,7 @@ from orchestrator._records import FORMAT_VERSION, Proposal, Record
 
 MANIFEST, HEARTBEAT = "sweep.json", "heartbeat.json"
 _PARTIAL = ".partial"
-_OWN_NAMES = {"runs", "proposals", "checkpoints", "files", "report", "results.parquet", "curves.parquet"}
+_OWN_NAMES = {"runs", "proposals", "checkpoints", "trainings", "files", "report", "results.parquet", "curves.parquet"}
 
 
 _OUTAGE_SECONDS = 300

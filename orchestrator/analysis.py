@@ -151,6 +151,24 @@ class Analysis:
         return tuning.sensitivity(self._trials)
 
     @cached_property
+    def published(self) -> pd.DataFrame:
+        """The space's `published` figures by `cell` and `metric`, beside our `n`, `mean`, `ci_low` and `ci_high`.
+
+        Empty unless the data is the paper's.
+        """
+        paper, rows = self._space.published, []
+        names = {data["name"] for data in self._snapshot.manifest["datasets"]}
+        for result in paper.results if paper and names == {paper.data} else []:
+            cell = label({name: result.cell.get(name, levels[0]) for name, levels in self._space.factors.items()})
+            for metric, figure in result.metrics.items():
+                ours = pd.Series(
+                    [run["metrics"].get(metric) for run in self._finals if run["cell"] == cell], dtype=float
+                )
+                half = margin(ours.std(), ours.count()) if ours.count() > 1 else np.nan
+                rows.append((cell, metric, figure, ours.count(), ours.mean(), ours.mean() - half, ours.mean() + half))
+        return pd.DataFrame(rows, columns=["cell", "metric", "published", "n", "mean", "ci_low", "ci_high"])
+
+    @cached_property
     def _trials(self) -> pd.DataFrame:
         studies = self._snapshot.manifest["studies"]
         params = {key: {name: Param(**p) for name, p in study["params"].items()} for key, study in studies.items()}
@@ -187,6 +205,10 @@ class Analysis:
 
     def _name(self, code: Code) -> str:
         return label({name: levels[i] for (name, levels), i in zip(self._space.factors.items(), code, strict=True)})
+
+    def _changes(self, code: Code) -> str:
+        """A cell by how it differs from the baseline."""
+        return ", ".join(self._part(code, factor) for factor, level in enumerate(code) if level) or "baseline"
 
     def _part(self, code: Code, factor: int) -> str:
         name, levels = list(self._space.factors.items())[factor]

@@ -34,11 +34,20 @@ def _gpus(text: str) -> float:
 _amount.__name__ = _positive.__name__ = _gpus.__name__ = "number"  # argparse names the type in its message
 
 
+class _List(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        import search_spaces
+
+        for name in search_spaces.built_in():
+            print(f"{name:24}{search_spaces.load(name).description}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m orchestrator.sweep", description=__doc__, allow_abbrev=False)
     what = parser.add_argument_group("what to run").add_argument
     what("--space", required=True, metavar="NAME|FILE", help="a built-in space, such as confusable, or a YAML file")
-    what("--data", metavar="NAME|PATH", help="glyphs (synthetic; the default), omniglot, or a folder")
+    what("--data", metavar="NAME|PATH", help="glyphs (synthetic; the default), omniglot, or a dataset's folder")
     what("--budget", default="quick", metavar="quick|full", help="default: quick, on any hardware")
     what("--out", metavar="DIR|URI", help="default: results/SPACE-DATA-BUDGET")
     what("--only", action="extend", nargs="+", default=[], metavar="FACTOR=A,B", help="run only these levels")
@@ -47,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     what("--trials", type=int, metavar="N", help="tuning runs per study; 0 skips tuning")
     what("--retry-failed", action="store_true", help="try failed and diverged runs again")
     instead = parser.add_argument_group("instead of running").add_mutually_exclusive_group().add_argument
+    instead("--list", action=_List, nargs=0, help="show the built-in spaces")
     instead("--dry-run", action="store_true", help="print the cells and runs, done and to do")
     instead("--estimate", action="store_true", help="time a few steps, and predict device-hours and wall time")
     where = parser.add_argument_group("where to run").add_argument

@@ -4,6 +4,6 @@ Public are the names in `__all__`. Modules and members with a leading underscore
 """
 
 from search_spaces._files import built_in, load
-from search_spaces._model import Metric, Param, Space, SpaceError, Tune
+from search_spaces._model import Case, Metric, Param, Published, Result, Space, SpaceError, Tune
 
-__all__ = ["Metric", "Param", "Space", "SpaceError", "Tune", "built_in", "load"]
+__all__ = ["Case", "Metric", "Param", "Published", "Result", "Space", "SpaceError", "Tune", "built_in", "load"]

@@ -17,7 +17,8 @@ def with_arguments(space: Space, assignments: Sequence[str], seeds: int | None, 
         if name in space.factors:
             raise SpaceError(f"{name} is a factor, which --set cannot fix. Use --only {name}={text}.")
         fixed[name] = _value(text)
-    changes: dict[str, Any] = {"fixed": fixed}
+    cases = [{"when": c.when, "fixed": {k: v for k, v in c.fixed.items() if k not in fixed}} for c in space.cases]
+    changes: dict[str, Any] = {"fixed": fixed, "cases": cases}
     if seeds is not None:
         changes["seeds"] = seeds
     if trials is not None:

@@ -183,18 +183,38 @@ class Tune(_Section):
         return value.lower().replace("-", "_") if isinstance(value, str) else value
 
 
+class Case(_Section):
+    when: dict[str, _Value] = Field(min_length=1)
+    fixed: dict[str, _Value] = Field(description="settings of the cells with these levels, over the space's own")
+
+
+class Result(_Section):
+    cell: dict[str, _Scalar] = Field({}, description="factors that it does not name are at their reference")
+    metrics: dict[str, _Number]
+
+
+class Published(_Section):
+    source: str
+    data: str = Field(description="the name of the dataset on which the figures compare")
+    results: list[Result]
+
+
 class Space(_Section):
     """A space with one budget applied. The first level of each factor is its reference."""
 
     format_version: _Count = 1
     description: str = ""
     objective: str = "learners.objective:few_shot"
+    data: str | None = Field(None, description="the default of --data")
     metric: Metric = Metric()
     factors: dict[str, _Levels] = Field(min_length=1)
     exclude: list[Annotated[dict[str, _Value], Field(min_length=1)]] = []
+    most_changes: _Count | None = Field(None, ge=1, description="keep cells with at most so many non-reference levels")
     tune: Tune = Tune()
     seeds: _Count = Field(5, ge=1, le=100_000)
     fixed: dict[str, _Value] = {}
+    cases: list[Case] = []
+    published: Published | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -204,8 +224,13 @@ class Space(_Section):
                 if name.lower() in names:
                     raise ValueError(f"{name} is both a {names[name.lower()]} and a {role}; keep one")
                 names[name.lower()] = role
-        for condition in (*self.exclude, *(param.when for param in self.tune.params.values())):
+        for condition in (*self.exclude, *(part.when for part in (*self.tune.params.values(), *self.cases))):
             self._check_levels(condition)
+        for result in self.published.results if self.published else []:
+            self._check_levels(result.cell)
+        for name in (name for case in self.cases for name in case.fixed):
+            if name in self.factors or name in self.tune.params:
+                raise ValueError(f"{name} is both a {names[name.lower()]} and fixed in a case; keep one")
         self._check_levels({name: [] for name in self.tune.per or []})
         for name, param in self.tune.params.items():
             if self.tune.per is not None and (missing := [key for key in param.when if key not in self.tune.per]):
@@ -231,7 +256,16 @@ class Space(_Section):
     def cells(self) -> list[dict[str, Any]]:
         """The levels of every combination that is not excluded, references first."""
         grid = (dict(zip(self.factors, levels, strict=True)) for levels in itertools.product(*self.factors.values()))
-        return [levels for levels in grid if not any(matches(levels, rule) for rule in self.exclude)]
+        return [levels for levels in grid if self._keeps(levels)]
+
+    def _keeps(self, levels: Mapping[str, Any]) -> bool:
+        changes = sum(not same(level, self.factors[name][0]) for name, level in levels.items())
+        return changes <= (self.most_changes or changes) and not any(matches(levels, rule) for rule in self.exclude)
+
+    def settings(self, levels: Mapping[str, Any]) -> dict[str, Any]:
+        """A cell's settings apart from its parameters: the fixed ones, those of its cases, and its levels."""
+        cases = [case.fixed for case in self.cases if matches(levels, case.when)]
+        return {name: value for part in (self.fixed, *cases, levels) for name, value in part.items()}
 
 
 def validate(values: Mapping[str, Any], origin: str) -> Space:

@@ -15,20 +15,20 @@ budgets:
   quick:
     seeds: 1
     tune:
-      trials: 8
-      startup_trials: 4
+      trials: 6
+      startup_trials: 3
       per: [learner, confusable]
       params:
-        lr: {low: 2e-3, high: 2e-2, log: true, default: 5e-3}
+        lr: {low: 2e-3, high: 1e-2, log: true, default: 4e-3}
         way: {low: 5, high: 40, log: true, default: 16, when: {confusable: false}}
-        n_distractors: {low: 2, high: 10, default: 4, when: {confusable: true}}
-        n_tasks: {low: 2, high: 8, default: 4, when: {confusable: true}}
-        n_estimate: {low: 16, high: 32, default: 20, when: {confusable: true}}
+        n_distractors: {low: 2, high: 6, default: 3, when: {confusable: true}}
+        n_tasks: {low: 5, high: 10, default: 8, when: {confusable: true}}
+        n_estimate: {low: 16, high: 28, default: 18, when: {confusable: true}}
         rho: {low: 0.0, high: 0.5, default: 0.3, when: {confusable: true}}
         m_steps: {low: 1, high: 2, default: 1, when: {confusable: true}}
     fixed:
       width: 24
-      shots: 3
+      shots: 2
       queries: 3
       train_images: 9000
       max_image_size: 32

@@ -1,27 +1,32 @@
-"""Decode a source once into a folder of uint8 pixels, keyed by its content."""
+"""Decode a source once into a folder of uint8 pixels, keyed by its content.
+
+Chunks are decoded in parallel, each into a file of its own, so an interrupted preparation resumes
+and no more than a chunk is in memory. They are then merged class by class.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import shutil
 import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from learners._data.catalogue import Catalogue
-from learners._data.source import Box, Source, Unreadable
+from learners._data.digests import cache_root
+from learners._data.source import Chunk, ImageClass, Source, Unreadable
 from learners._errors import InputError
 
 _REVISION = 1  # raise it when a loader's output changes
+_PROGRESS_SECONDS = 5
 PIXELS, BOXES = "pixels.u8", "boxes.npy"
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("FEWSWEEP_CACHE") or user_cache_path("fewsweep")).resolve()
 
 
 def decoded(source: Source, image_size: int) -> Path:
@@ -33,56 +38,89 @@ def decoded(source: Source, image_size: int) -> Path:
             if not folder.exists():
                 print(f"Decoding {source.name} at {image_size} px (once) …", file=sys.stderr, flush=True)
                 partial = folder.with_suffix(".partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                _write(source, image_size, partial)
-                partial.rename(folder)
+                (partial / "merged").mkdir(parents=True, exist_ok=True)
+                classes, chunks = source.read(image_size)
+                paths = _decode_all(chunks, partial, (os.cpu_count() or 1) if source.parallel else 1)
+                _merge(source, image_size, classes, paths, partial / "merged")
+                (partial / "merged").rename(folder)
+                shutil.rmtree(partial)
     return folder
 
 
-def _write(source: Source, image_size: int, folder: Path) -> None:
-    digest = hashlib.sha256()
-    classes: list[tuple[str, str, int, bool]] = []
-    boxes: list[tuple[Box, ...]] = []
-    unreadable: list[str] = []
-    channels = 0
-    with (folder / PIXELS).open("wb") as pixels:
-        for image_class in source.read(image_size):
-            before = len(boxes)
-            for sample in image_class.samples:
-                if isinstance(sample, Unreadable):
-                    unreadable.append(f"{sample.name} ({sample.reason})")
-                    continue
-                data = sample.pixels.tobytes()
-                pixels.write(data)
-                digest.update(data)
+def _decode_all(chunks: Sequence[Chunk], folder: Path, workers: int) -> list[Path]:
+    paths, shown = [folder / f"{number}.json" for number in range(len(chunks))], time.monotonic()
+    pool = ThreadPoolExecutor(workers)  # Pillow releases the interpreter while it decodes and resizes
+    try:
+        for done, _ in enumerate(pool.map(_decode, chunks, paths), 1):
+            if time.monotonic() - shown > _PROGRESS_SECONDS:
+                print(f"  {done / len(chunks):.0%}", file=sys.stderr, flush=True)
+                shown = time.monotonic()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return paths
+
+
+def _decode(chunk: Chunk, path: Path) -> None:
+    """The pixels go beside `path`, which appears last and so marks the chunk as done."""
+    if path.exists():
+        return
+    labels, boxes, unreadable = [], [], []
+    with path.with_suffix(".u8").open("wb") as pixels:
+        for label, sample in chunk():
+            if isinstance(sample, Unreadable):
+                unreadable.append(f"{sample.name} ({sample.reason})")
+            else:
+                pixels.write(sample.pixels.tobytes())
+                labels.append(label)
                 boxes.append(sample.boxes)
-                channels = sample.pixels.shape[2]
-            classes.append((image_class.name, image_class.group, len(boxes) - before, image_class.test))
         pixels.flush()
         os.fsync(pixels.fileno())
-    if not boxes:
-        raise InputError(f"No image of {source.name} can be read: {'; '.join(unreadable[:3])}. Replace the files.")
+    path.with_suffix(".part").write_text(json.dumps({"labels": labels, "boxes": boxes, "unreadable": unreadable}))
+    path.with_suffix(".part").rename(path)
 
+
+def _merge(source: Source, image_size: int, classes: Sequence[ImageClass], paths: list[Path], folder: Path) -> None:
+    chunks = [json.loads(path.read_text()) for path in paths]
+    labels = np.array([label for chunk in chunks for label in chunk["labels"]], int)
+    unreadable = tuple(name for chunk in chunks for name in chunk["unreadable"])
+    if not len(labels):
+        problems = "; ".join(unreadable[:3]) or "it lists none in a usable class"
+        raise InputError(f"No image of {source.name} can be read: {problems}. Check the files and their layout.")
+    image_bytes = sum(path.with_suffix(".u8").stat().st_size for path in paths) // len(labels)
     # Padded with empty boxes, which cover nothing.
-    table = np.zeros((len(boxes), max(map(len, boxes)), 4), np.float32)
-    for row, found in zip(table, boxes, strict=True):
-        row[: len(found)] = np.reshape(found, (-1, 4))
-    np.save(folder / BOXES, table)
-    digest.update(table.tobytes())
-    digest.update(ascii((classes, image_size, source.split_by_group)).encode())
-    names, groups, sizes, in_test = zip(*classes, strict=True)
+    boxes = np.zeros((len(labels), max(len(found) for chunk in chunks for found in chunk["boxes"]), 4), np.float32)
+    places = iter(np.argsort(np.argsort(labels, kind="stable")).tolist())
+    with (folder / PIXELS).open("w+b") as merged:
+        for path, chunk in zip(paths, chunks, strict=True):
+            with path.with_suffix(".u8").open("rb") as pixels:
+                for found, place in zip(chunk["boxes"], places, strict=False):
+                    merged.seek(place * image_bytes)
+                    merged.write(pixels.read(image_bytes))
+                    if found:
+                        boxes[place, : len(found)] = found
+        merged.seek(0)
+        digest = hashlib.file_digest(merged, "sha256")
+        os.fsync(merged.fileno())
+    np.save(folder / BOXES, boxes)
+    sizes = tuple(np.bincount(labels, minlength=len(classes)).tolist())
+    names, groups, parts = zip(*((c.name, c.group, c.part) for c in classes), strict=True)
+    digest.update(boxes.tobytes())
+    digest.update(ascii((names, groups, parts, sizes, image_size, source.split_by_group)).encode())
+    whole = source.published_classes in (None, len(classes))
     Catalogue(
-        name=source.name,
+        # Published figures are shown only beside the dataset of this very name.
+        name=source.name if whole else f"{source.name} ({len(classes):,} of {source.published_classes:,} classes)",
         fingerprint=digest.hexdigest()[:16],
-        synthetic=source.synthetic,
-        split_by_group=source.split_by_group,
         image_size=image_size,
-        channels=channels,
-        has_boxes=table.size > 0,
+        channels=image_bytes // image_size**2,
+        has_boxes=boxes.size > 0,
         classes=names,
         groups=groups,
         sizes=sizes,
-        in_test=in_test,
-        unreadable=tuple(unreadable),
+        parts=parts,
+        unreadable=unreadable,
+        synthetic=source.synthetic,
+        split_by_group=source.split_by_group,
+        flippable=source.flippable,
+        fractions=source.fractions,
     ).save(folder)

@@ -11,24 +11,22 @@ _FILE = "catalogue.json"
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The tuples have one entry per class. Images are stored class by class, in this order."""
+    """Images are stored class by class. The fields after `parts` are those of the `Source`."""
 
     name: str
     fingerprint: str  # of the decoded images, boxes and classes
-    synthetic: bool
-    split_by_group: bool
     image_size: int
     channels: int
-    has_boxes: bool
+    has_boxes: bool  # on at least some images
     classes: tuple[str, ...] = field(compare=False)
     groups: tuple[str, ...] = field(compare=False)
     sizes: tuple[int, ...] = field(compare=False)
-    in_test: tuple[bool, ...] = field(compare=False)
-    unreadable: tuple[str, ...] = field(compare=False)
-
-    @property
-    def has_test_classes(self) -> bool:
-        return any(self.in_test)
+    parts: tuple[str, ...] = field(compare=False)
+    unreadable: tuple[str, ...] = field(default=(), compare=False)
+    synthetic: bool = False
+    split_by_group: bool = False
+    flippable: bool = True
+    fractions: tuple[float, float] | None = None
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(asdict(self)), encoding="utf-8")
@@ -36,6 +34,5 @@ class Catalogue:
     @classmethod
     def load(cls, folder: Path) -> Catalogue:
         stored = json.loads((folder / _FILE).read_bytes())
-        for name in ("classes", "groups", "sizes", "in_test", "unreadable"):
-            stored[name] = tuple(stored[name])
-        return cls(**stored)
+        tuples = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
+        return cls(**{**stored, **tuples})

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageOps
-
-from learners._data.source import ImageClass, Sample, Source, Unreadable, digest_files
+from learners._data.photographs import Folder, Photograph, photograph_source
+from learners._data.source import ImageClass, Source
 from learners._errors import InputError
 
 _SUFFIXES = {
@@ -32,20 +27,14 @@ _SUFFIXES = {
 
 
 def recognise(root: Path) -> Source | None:
-    classes: dict[str, list[Path]] = {}
-    for folder in _visible(root):
-        if folder.is_dir() and (images := _images(folder)):
-            classes[_name(folder)] = images
-    if not classes:
-        return None
-
-    def read(image_size: int) -> Iterator[ImageClass]:
-        with ThreadPoolExecutor() as pool:
-            for name, paths in classes.items():
-                yield ImageClass(name, pool.map(partial(_decode, root, image_size), paths))
-
-    content = digest_files(root, (path for paths in classes.values() for path in paths))
-    return Source(root.resolve().name, content, image_size=84, read=read)
+    photographs = [
+        Photograph(f"{folder.name}/{path.name}", _name(folder))
+        for folder in _visible(root)
+        if folder.is_dir()
+        for path in _images(folder)
+    ]
+    classes = {photograph.key: ImageClass(str(photograph.key)) for photograph in photographs}
+    return photograph_source(root.resolve().name, Folder(root), classes, photographs) if classes else None
 
 
 def _name(path: Path) -> str:
@@ -65,20 +54,3 @@ def _images(folder: Path) -> list[Path]:
                 "Give --data a folder whose subfolders hold the images directly."
             )
     return [entry for entry in entries if entry.suffix.lower() in _SUFFIXES and not entry.is_dir()]
-
-
-def _decode(root: Path, image_size: int, path: Path) -> Sample | Unreadable:
-    try:
-        with Image.open(path) as stored:
-            image = _rgb(ImageOps.exif_transpose(stored))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        return Unreadable(str(path.relative_to(root)), type(error).__name__)
-    return Sample(np.asarray(image.resize((image_size, image_size), Image.Resampling.LANCZOS)))
-
-
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16 bits, which Pillow's own conversion would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from learners._data.source import ImageClass, Sample, Source, digest_files
+from learners._data.digests import digest_files
+from learners._data.source import Chunk, ImageClass, Sample, Source
 from learners._streams import stream_seed
 
 CLASSES, LARGEST, SMALLEST = 320, 200, 24
@@ -32,18 +33,20 @@ class Character:
 def source() -> Source:
     fonts = font_files()
 
-    def read(image_size: int) -> Iterator[ImageClass]:
-        chosen = characters(fonts)
+    def read(image_size: int) -> tuple[list[ImageClass], list[Chunk]]:
         clutter = [ink for path in fonts for sign in _CLUTTER if (ink := _ink(sign, _font(path)))]
-        ranked = sorted(chosen, key=lambda character: stream_seed("size", character.name))
-        for rank, character in enumerate(ranked):
-            count = round(SMALLEST * (LARGEST / SMALLEST) ** ((1 - rank / (len(ranked) - 1)) ** 2))
-            rng = random.Random(stream_seed("glyphs", character.name))
-            inks = list(character.inks.values())
-            samples = [compose(rng.choice(inks), clutter, image_size, rng) for _ in range(count)]
-            yield ImageClass(character.name, samples, group=character.name.split()[0])
+        ranked = sorted(characters(fonts), key=lambda character: stream_seed("size", character.name))
 
-    return Source("glyphs (synthetic)", digest_files(fonts[0].parent, fonts), 32, read, synthetic=True)
+        def render() -> Iterator[tuple[int, Sample]]:
+            for rank, character in enumerate(ranked):
+                rng, inks = random.Random(stream_seed("glyphs", character.name)), list(character.inks.values())
+                for _ in range(round(SMALLEST * (LARGEST / SMALLEST) ** ((1 - rank / (len(ranked) - 1)) ** 2))):
+                    yield rank, compose(rng.choice(inks), clutter, image_size, rng)
+
+        return [ImageClass(character.name, character.name.split()[0]) for character in ranked], [render]
+
+    content = digest_files(fonts[0].parent, [path.name for path in fonts])
+    return Source("glyphs (synthetic)", content, 32, read, synthetic=True, flippable=False)
 
 
 def font_files() -> list[Path]:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import io
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from learners._data.cache import cache_root
-from learners._data.source import Box, ImageClass, Sample, Source, Unreadable, digest_files
+from learners._data.digests import cache_root
+from learners._data.photographs import Folder, Zip
+from learners._data.source import Box, Chunk, ImageClass, Sample, Source, Unreadable
 from learners._errors import InputError
 
+_TURNS = (0, 90, 180, 270)
 _PARTS = ("images_background", "images_evaluation")
 
 
@@ -47,49 +49,47 @@ def recognise(root: Path) -> Source | None:
     if background is None or evaluation is None:
         raise InputError(f"{root} looks like Omniglot but lacks {_PARTS[parts.index(None)]}. Add that zip or folder.")
 
-    def read(image_size: int) -> Iterator[ImageClass]:
-        yield from _classes(background, image_size, test=False)
-        yield from _classes(evaluation, image_size, test=True)
+    files = [Zip(part) if part.is_file() else Folder(part) for part in (background, evaluation)]
+    drawings = [_drawings(of_part) for of_part in files]
 
-    content = digest_files(root, _files(background) + _files(evaluation))
-    return Source("omniglot", content, image_size=28, read=read, split_by_group=True)
+    def read(image_size: int) -> tuple[list[ImageClass], list[Chunk]]:
+        classes: list[ImageClass] = []
+        chunks: list[Chunk] = []
+        for of_part, names, part in zip(files, drawings, ("", "test"), strict=True):
+            alphabets: dict[str, list[tuple[int, list[str]]]] = defaultdict(list)
+            characters: dict[tuple[str, ...], list[str]] = defaultdict(list)
+            for name in names:
+                characters[tuple(name.split("/")[-3:-1])].append(name)
+            for (alphabet, character), of_character in sorted(characters.items()):
+                alphabets[alphabet].append((len(classes), of_character))
+                classes += [ImageClass(f"{alphabet}/{character}/{degrees}", alphabet, part) for degrees in _TURNS]
+            chunks += [partial(_alphabet, of_part, members, image_size) for members in alphabets.values()]
+        return classes, chunks
+
+    content = "".join(of_part.digest(names) for of_part, names in zip(files, drawings, strict=True))
+    return Source("omniglot", content, 28, read, split_by_group=True, flippable=False, published_classes=6492)
 
 
-def _is_drawing(name: PurePosixPath) -> bool:
-    return name.suffix.lower() == ".png" and len(name.parts) >= 3 and not name.name.startswith(".")
+def _drawings(files: Folder) -> list[str]:
+    if not (names := [name for name in files.names("**/*/*/*.png") if "/." not in name]):
+        raise InputError(f"{files.root} holds no drawings. Omniglot has them as alphabet/character/drawing.png.")
+    return names
 
 
-def _files(part: Path) -> list[Path]:
-    if part.is_file():
-        return [part]
-    return sorted(path for path in part.rglob("*") if _is_drawing(PurePosixPath(path.relative_to(part).as_posix())))
+def _alphabet(
+    files: Folder, characters: list[tuple[int, list[str]]], image_size: int
+) -> Iterator[tuple[int, Sample | Unreadable]]:
+    for label, names in characters:
+        for name in names:
+            yield label, (sample := _decode(files, name, image_size))
+            for turns in range(1, len(_TURNS)):
+                if isinstance(sample, Sample):
+                    yield label + turns, (sample := _quarter_turn(sample))
 
 
-def _drawings(part: Path) -> dict[PurePosixPath, bytes]:
-    if part.is_dir():
-        return {PurePosixPath(path.relative_to(part).as_posix()): path.read_bytes() for path in _files(part)}
+def _decode(files: Folder, name: str, image_size: int) -> Sample | Unreadable:
     try:
-        with zipfile.ZipFile(part) as archive:
-            return {PurePosixPath(n): archive.read(n) for n in archive.namelist() if _is_drawing(PurePosixPath(n))}
-    except zipfile.BadZipFile as error:
-        raise InputError(f"{part} is damaged ({error}). Download it again.") from None
-
-
-def _classes(part: Path, image_size: int, test: bool) -> Iterator[ImageClass]:
-    characters: dict[tuple[str, str], list[Sample | Unreadable]] = defaultdict(list)
-    for name, data in sorted(_drawings(part).items()):
-        characters[name.parts[-3], name.parts[-2]].append(_decode(str(name), data, image_size))
-    if not characters:
-        raise InputError(f"{part} holds no drawings. Omniglot has them as alphabet/character/drawing.png.")
-    for (alphabet, character), samples in characters.items():
-        for degrees in (0, 90, 180, 270):
-            yield ImageClass(f"{alphabet}/{character}/{degrees}", samples, group=alphabet, test=test)
-            samples = [_quarter_turn(sample) for sample in samples if isinstance(sample, Sample)]
-
-
-def _decode(name: str, data: bytes, image_size: int) -> Sample | Unreadable:
-    try:
-        ink = ImageOps.invert(Image.open(io.BytesIO(data)).convert("L"))
+        ink = ImageOps.invert(Image.open(io.BytesIO(files.read(name))).convert("L"))
     except OSError as error:
         return Unreadable(name, type(error).__name__)
     x0, y0, x1, y1 = ink.getbbox() or (0, 0, ink.width, ink.height)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -28,9 +26,12 @@ class Unreadable:
 @dataclass(frozen=True)
 class ImageClass:
     name: str
-    samples: Iterable[Sample | Unreadable]
     group: str = ""
-    test: bool = False  # in the published test set
+    part: str = ""  # `val` or `test`, where the published split says so
+
+
+Chunk = Callable[[], Iterable[tuple[int, Sample | Unreadable]]]
+"""Decodes some images, each with the index of its class. Chunks are independent, so they run in any order."""
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,10 @@ class Source:
     name: str
     content: str  # changes whenever anything that `read` depends on does
     image_size: int  # the usual one
-    read: Callable[[int], Iterator[ImageClass]]
+    read: Callable[[int], tuple[Sequence[ImageClass], Sequence[Chunk]]]
     synthetic: bool = False
     split_by_group: bool = False
-
-
-def digest_files(root: Path, files: Iterable[Path]) -> str:
-    """A hash of the files' bytes, and of their names below `root`."""
-    digest = hashlib.sha256()
-    for path in files:
-        digest.update(ascii(path.relative_to(root).as_posix()).encode())
-        try:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError:  # named later, when it fails to decode
-            digest.update(b"unreadable")
-    return digest.hexdigest()
+    flippable: bool = True
+    fractions: tuple[float, float] | None = None  # of validation and test classes, where a paper gives them
+    published_classes: int | None = None
+    parallel: bool = True  # false where a chunk is large

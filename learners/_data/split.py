@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ from learners._errors import InputError
 from learners._settings import Settings
 from learners._streams import stream_seed
 
+_MOST_NAMED = 200
 LONG_TAIL_SHARE = 5  # the long-tail protocol takes one image in five as a reference
 
 
@@ -22,44 +24,59 @@ class Split:
     val: tuple[int, ...]
     test: tuple[int, ...]
     too_small: tuple[int, ...]
-    val_fraction: float
+    val_fraction: float | None  # None where the part is given
+    test_fraction: float | None
 
 
 def split_classes(catalogue: Catalogue, s: Settings) -> Split:
-    val_fraction = s.val_fraction or (0.1 if catalogue.has_test_classes else 0.2)
-    scored_minimum = s.score_shots + 1 if s.protocol == "all_way" else LONG_TAIL_SHARE
-    return _split(
-        catalogue, s.split_seed, val_fraction, s.test_fraction, s.max_train_classes, s.shots + 1, scored_minimum
-    )
+    train_minimum = s.shots + (s.queries if s.sampling == "proportional" and s.episodic and not s.confusable else 1)
+    scored_minimum = LONG_TAIL_SHARE if s.protocol == "long_tail" else s.score_shots + 1
+    fractions, minimums = (s.val_fraction, s.test_fraction), (train_minimum, scored_minimum)
+    return _split(catalogue, s.split_seed, fractions, s.test_groups, s.max_train_classes, minimums)
+
+
+def _parts(catalogue: Catalogue, test_groups: str | None) -> list[str]:
+    if test_groups is None:
+        return list(catalogue.parts)
+    wanted, known = set(test_groups.split(",")), sorted(set(filter(None, catalogue.groups)))
+    if missing := wanted - {group.lower() for group in known}:
+        raise InputError(
+            f"test_groups names {min(missing)!r}, which is no group of {catalogue.name}. "
+            f"Choose from: {', '.join(known) or '(it has none)'}."
+        )
+    parts = zip(catalogue.groups, catalogue.parts, strict=True)
+    return ["test" if group.lower() in wanted else "" if part == "test" else part for group, part in parts]
 
 
 @lru_cache(maxsize=64)
 def _split(
     catalogue: Catalogue,
     seed: int,
-    val_fraction: float,
-    test_fraction: float,
+    fractions: tuple[float | None, float | None],
+    test_groups: str | None,
     max_train_classes: int | None,
-    train_minimum: int,
-    scored_minimum: int,
+    minimums: tuple[int, int],
 ) -> Split:
+    parts, (train_minimum, scored_minimum) = _parts(catalogue, test_groups), minimums
+    usual = catalogue.fractions or (0.1 if "test" in parts else 0.2, 0.2)
+    val_fraction = None if "val" in parts else fractions[0] or usual[0]
+    test_fraction = None if "test" in parts else fractions[1] or usual[1]
     units: dict[str, list[int]] = defaultdict(list)
     for index, name in enumerate(catalogue.groups if catalogue.split_by_group else catalogue.classes):
-        if not catalogue.in_test[index]:
+        if not parts[index]:
             units[name].append(index)
     # Ordered by a hash of the name, which no library's release can change.
     remaining = [units[name] for name in sorted(units, key=lambda name: stream_seed(seed, "split", name))]
     total = sum(map(len, remaining))
 
-    def take(fraction: float) -> list[int]:
-        taken: list[int] = []
-        while remaining and len(taken) < max(2, round(fraction * total)):
+    def take(part: str, fraction: float | None) -> list[int]:
+        taken = [index for index, given in enumerate(parts) if given == part]
+        while fraction and remaining and len(taken) < max(2, round(fraction * total)):
             taken += remaining.pop()
         return taken
 
     # Small classes leave only after the split, so that the number of shots moves no class to another part.
-    test = [index for index, published in enumerate(catalogue.in_test) if published] or take(test_fraction)
-    val = take(val_fraction)
+    test, val = take("test", test_fraction), take("val", val_fraction)
     train = [index for unit in remaining for index in unit]
     too_small: list[int] = []
 
@@ -77,7 +94,14 @@ def _split(
     train = usable(train, train_minimum, "training")
     val, test = usable(val, scored_minimum, "validation"), usable(test, scored_minimum, "test")
     train = sorted(train, key=lambda index: stream_seed(seed, "cap", catalogue.classes[index]))[:max_train_classes]
-    return Split(tuple(sorted(train)), tuple(sorted(val)), tuple(sorted(test)), tuple(sorted(too_small)), val_fraction)
+    return Split(
+        tuple(sorted(train)),
+        tuple(sorted(val)),
+        tuple(sorted(test)),
+        tuple(sorted(too_small)),
+        val_fraction,
+        test_fraction,
+    )
 
 
 def describe(catalogue: Catalogue, split: Split) -> list[str]:
@@ -87,8 +111,12 @@ def describe(catalogue: Catalogue, split: Split) -> list[str]:
         f"{len(split.val):,} validation and {len(split.test):,} test classes"
     ]
     if split.too_small:
-        names = ", ".join(f"{catalogue.classes[index]} ({catalogue.sizes[index]})" for index in split.too_small)
+        names = _some([f"{catalogue.classes[index]} ({catalogue.sizes[index]})" for index in split.too_small])
         lines.append(f"Classes left out for too few images ({len(split.too_small)}): {names}")
     if catalogue.unreadable:
-        lines.append(f"Images left out as unreadable ({len(catalogue.unreadable)}): {'; '.join(catalogue.unreadable)}")
+        lines.append(f"Images left out as unreadable ({len(catalogue.unreadable):,}): {_some(catalogue.unreadable)}")
     return lines
+
+
+def _some(names: Sequence[str]) -> str:
+    return "; ".join(names[:_MOST_NAMED]) + "; …" * (len(names) > _MOST_NAMED)

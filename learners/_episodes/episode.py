@@ -22,6 +22,7 @@ class Episode:
     classes: Tensor  # [T, way] the training class behind each label
     n_queries: int
     folded: bool
+    n_set_aside: int = 0  # the last so many slots are neither: they show the localizer their boxes
 
     @property
     def way(self) -> int:
@@ -33,7 +34,7 @@ class Episode:
 
     @property
     def references(self) -> slice:
-        return slice(0 if self.folded else self.n_queries, None)
+        return slice(0 if self.folded else self.n_queries, len(self.labels) - self.n_set_aside)
 
 
 class ClassPool:

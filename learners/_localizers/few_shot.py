@@ -26,7 +26,7 @@ class FewShotLocalizer(Localizer):
     needs_boxes = True
 
     def centres(self, maps: Tensor, box_masks: Tensor) -> Tensor:
-        return region_means(maps, box_masks).mean(0, keepdim=True)
+        return region_means(maps, box_masks).sum(0, keepdim=True) / max(1, len(maps))  # without boxes, an even mask
 
     def folded_centres(self, maps: Tensor, box_masks: Tensor, readable: Tensor, copies: Tensor) -> Tensor:
         weights = readable.to(maps.dtype)

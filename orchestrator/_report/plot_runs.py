@@ -138,11 +138,7 @@ def cost(analysis: Analysis) -> Drawn:
     axes.scatter(front["seconds"], score[front.index], 10, "black", linewidths=0)
     labelled = front.iloc[np.unique(np.linspace(0, len(front) - 1, 6).round().astype(int))]
     dots = [axes.plot(row.seconds, score[row.Index], "o", markersize=5)[0] for row in labelled.itertuples()]
-    codes = [analysis._codes[cell] for cell in labelled["cell"]]
-    names = [
-        short(", ".join(analysis._part(code, f) for f, level in enumerate(code) if level) or "baseline", 100)
-        for code in codes
-    ]
+    names = [short(analysis._changes(analysis._codes[cell]), 100) for cell in labelled["cell"]]
     figure.set_figheight(2.6 + 0.14 * len(dots))
     figure.legend(dots[::-1], names[::-1], loc="outside lower left", labelspacing=0.2)
     axes.set(xlabel="seconds per run", ylabel=short(analysis.select) + " (%)" * bool(units.percent))

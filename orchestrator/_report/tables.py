@@ -25,6 +25,7 @@ _MOST_COLUMNS = 8
 def for_paper(analysis: Analysis, rows: Sequence[str] | None, columns: Sequence[str] | None) -> dict[str, Table]:
     found = {
         "grid": grid(analysis, *_axes(analysis, rows, columns)),
+        "published": _published(analysis),
         "effects": _effects(analysis, 1),
         "interactions": _effects(analysis, 2),
         "ladder": _steps(
@@ -162,6 +163,30 @@ def _steps(analysis: Analysis, frame: pd.DataFrame, heading: str, what: str) -> 
     caption = f"{what} {_findings.method(analysis, tests=False)}{_provisos(analysis)}"
     header = [heading, analysis.metric + " (%)" * bool(units.percent), "change", "95% interval"]
     return Table(caption, header, rows if len(frame.dropna(subset="change")) else [], 1, frame)
+
+
+def _published(analysis: Analysis) -> Table:
+    frame, paper = analysis.published, analysis._space.published
+    units = {
+        name: Units.of(str(name), pd.concat([of["published"], of["mean"]])) for name, of in frame.groupby("metric")
+    }
+    rows = [
+        [
+            Entry(analysis._changes(analysis._codes[row.cell]) if row.cell in analysis._codes else row.cell),
+            Entry(row.metric + " (%)" * bool(unit.percent)),
+            Entry(unit.number(row.published), row.published),
+            Entry(unit.number(row.mean), row.mean),
+            Entry(unit.interval(row), row.ci_low),
+            Entry(unit.number(row.mean - row.published, "+"), row.mean - row.published),
+            Entry(str(row.n), row.n),
+        ]
+        for row in frame.itertuples()
+        for unit in [units[row.metric]]
+    ]
+    caption = f"Ours beside {paper.source if paper else ''}. {_findings.scope(analysis)}{_provisos(analysis)}"
+    return Table(
+        caption, ["cell", "metric", "published", "ours", "95% interval", "difference", "seeds"], rows, 2, frame
+    )
 
 
 def cell_frame(analysis: Analysis) -> pd.DataFrame:

@@ -2,14 +2,15 @@
 
 import itertools
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from learners import _run
 from learners._data import cache
 from learners._data.source import ImageClass, Sample, Source
-from learners._run import Experiment
 
 FACTORS = {
     "learner": ["pn", "mn", "pmn", "r2d2"],
@@ -32,29 +33,42 @@ TINY = {
     "score_shots": 2,
     "score_draws": 2,
 }
+FEW_SHOT = {"localizer": "few_shot"}
+VARIANTS = {
+    **{
+        name: {"learner": name, "batch_size": 8}
+        for name in ("softmax", "softmax_reweighted", "softmax_resampled", "transfer")
+    },
+    "mn-context": {"learner": "mn", "full_context": True, "confusable": True},
+    "pmn-context-projected": {"learner": "pmn", "full_context": True, "covariance_pooling": True, "width": 17},
+    "hard": {"confusable": True, "confusion": "hard"},
+    "full": {"confusable": True, "confusion": "full"},
+    "passes": {**FEW_SHOT, "sampling": "proportional", "steps": None, "passes": 1, "flip": True, "localizer_images": 1},
+    "untrained": {**FEW_SHOT, "localizer_training": "untrained", "protocol": "long_tail", "boxes_per": "supercategory"},
+    "episodic": {**FEW_SHOT, "localizer_training": "no_gradient", "protocol": "episodic", "score_way": 3},
+}
 
 
 def name(cell):
     return "-".join(map(str, cell.values()))
 
 
-def patterns(classes=30, replaced=()):
+def patterns(classes=30, replaced=(), boxed_every=1, side=16):
     """Noisy copies of one pattern per class, 3 to 9 of each. The `replaced` classes get other images and boxes."""
 
-    def read(side):
-        for index in range(classes):
-            rng = np.random.default_rng([index, index in replaced])
-            pattern = np.kron(rng.uniform(40, 215, (4, 4)), np.ones((side // 4, side // 4)))
-            samples = [
-                Sample(
-                    (pattern + rng.normal(0, 40, pattern.shape)).clip(0, 255).astype(np.uint8)[..., None],
-                    ((*rng.uniform(0, 0.4, 2), *rng.uniform(0.6, 1, 2)),),
-                )
-                for _ in range(3 + index % 7)
-            ]
-            yield ImageClass(f"class {index}", samples)
+    def render(index, side):
+        rng = np.random.default_rng([index, index in replaced])
+        pattern = np.kron(rng.uniform(40, 215, (4, 4)), np.ones((side // 4, side // 4)))
+        for number in range(3 + index % 7):
+            pixels = (pattern + rng.normal(0, 40, pattern.shape)).clip(0, 255).astype(np.uint8)[..., None]
+            box = (*rng.uniform(0, 0.4, 2), *rng.uniform(0.6, 1, 2))
+            yield index, Sample(pixels, () if number % boxed_every else (box,))
 
-    return cache.decoded(Source("patterns", repr((classes, replaced)), 16, read), 16)
+    def read(side):
+        listed = [ImageClass(f"class {index}", f"group {index % 3}") for index in range(classes)]
+        return listed, [partial(render, index, side) for index in range(classes)]
+
+    return cache.decoded(Source("patterns", repr((classes, replaced, boxed_every)), side, read), side)
 
 
 @dataclass
@@ -63,6 +77,7 @@ class RecordingRun:
     seed: int = 0
     phase: str = "final"
     checkpoint_due: bool = False
+    shares_training: bool = False
     start_from: bytes | None = None
     curve: list = field(default_factory=list)
     checkpoints: list = field(default_factory=list)
@@ -84,4 +99,4 @@ class RecordingRun:
 
 
 def experiment(settings, data=None, device="cpu", **run):
-    return Experiment({**TINY, **settings}, RecordingRun(data or patterns(), **run), torch.device(device))
+    return _run.experiment({**TINY, **settings}, RecordingRun(data or patterns(), **run), torch.device(device))

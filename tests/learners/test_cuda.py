@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 import torch
 
-from tests.learners.fixtures import CELLS, experiment, name
+from tests.learners.fixtures import CELLS, VARIANTS, experiment, name, patterns
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -39,6 +39,11 @@ def test_a_step_never_waits_for_the_gpu_and_the_run_finishes(cell, precision):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert 0 <= run.train_and_score()["test_top1"] <= 1
+
+
+@pytest.mark.parametrize("settings", VARIANTS.values(), ids=VARIANTS)
+def test_the_papers_variants_finish(settings):
+    assert 0 <= experiment(settings, patterns(60), device="cuda").train_and_score()["test_top1"] <= 1
 
 
 @pytest.mark.parametrize(("first", "second"), [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])

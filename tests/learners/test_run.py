@@ -139,7 +139,7 @@ def test_the_command_learns_glyphs(capsys):
     ("arguments", "message"),
     [
         ("--set lerner=pn", "Did you mean learner?"),
-        ("--set learner=svm", "'pn', 'mn', 'pmn' or 'r2d2'"),
+        ("--set learner=svm", "'pn', 'mn', 'pmn', 'r2d2'"),
         ("--set way", "lacks a value"),
         ("--set lr=nan", "finite"),
         ("--set confusable=true n_distractors=400", "n_distractors=400 needs 401 training classes"),

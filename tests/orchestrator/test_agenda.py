@@ -139,9 +139,9 @@ def test_a_failed_study_blocks_nothing_else_and_failures_are_retried_on_request(
 
 def test_a_mended_trial_gives_the_study_that_never_failed(tmp_path):
     calm, mended = (write_space(tmp_path / name, factors={"a": [0]}, tune=SEARCH) for name in ("calm", "mended"))
-    second = simulate(calm)[1]
-    simulate(mended, train=lambda settings, run: {} if settings == second.settings else toy.train(settings, run))
-    assert list(numbers(mended / "out").x) != list(numbers(calm / "out").x)
+    first = simulate(calm)[0]
+    simulate(mended, train=lambda settings, run: {} if settings == first.settings else toy.train(settings, run))
+    assert list(numbers(mended / "out").x[:6]) != list(numbers(calm / "out").x[:6])
     simulate(mended, "--retry-failed")
     pd.testing.assert_frame_equal(numbers(mended / "out"), numbers(calm / "out"))
 
@@ -205,20 +205,7 @@ def test_optuna_dashboard_opens_the_studies(tmp_path):
 
 def catalogue(classes, image_size=28):
     names = tuple(f"class {index}" for index in range(classes))
-    return Catalogue(
-        "birds",
-        f"pinned-{classes}",
-        False,
-        False,
-        image_size,
-        1,
-        True,
-        names,
-        names,
-        (20,) * classes,
-        (False,) * classes,
-        (),
-    )
+    return Catalogue("birds", f"pinned-{classes}", image_size, 1, True, names, names, (20,) * classes, ("",) * classes)
 
 
 def few_shot_plan(monkeypatch, space, facts):
@@ -234,7 +221,7 @@ def test_ids_are_pinned(monkeypatch, tmp_path):
     assert ids == ["4f5a9427142cbc64", "981e7d111de81a69", "65942d0d384e67f2"]
 
     monkeypatch.setattr(few_shot, "resolve", lambda s, facts, old=few_shot.resolve: {**old(s, facts), "added": 0})
-    monkeypatch.setattr(type(few_shot), "neutral", {"added": 0})
+    monkeypatch.setattr(type(few_shot), "neutral", {**few_shot.neutral, "added": 0})
     assert plan.job(plan.cells[0], None, {"lr": 1e-3, "rho": 0.1, "width": 64.0}, 0).place.run_id == ids[0]
 
 

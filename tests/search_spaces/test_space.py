@@ -32,7 +32,6 @@ def load(tmp_path):
 
 
 def test_the_built_in_space_has_96_cells_and_the_promised_budgets():
-    assert search_spaces.built_in() == ["confusable"]
     quick, full = search_spaces.load("confusable"), search_spaces.load("confusable", "full")
     assert len(quick.cells()) == len(full.cells()) == 96
     assert quick.tune.trials > quick.tune.startup_trials

@@ -1,0 +1,43 @@
+"""Content hashes of source files, and the folder in which they and everything else are cached."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("FEWSWEEP_CACHE") or user_cache_path("fewsweep")).resolve()
+
+
+def digest_files(root: Path, names: Sequence[str]) -> str:
+    """A hash of the files' names and bytes. The bytes are read again only when a file's size or times have changed."""
+    signature = hashlib.sha256(os.fsencode(root.resolve()))
+    for name in names:
+        try:
+            stat = os.stat(os.path.join(root, name))
+            signature.update(ascii((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_mode)).encode())
+        except OSError:
+            signature.update(ascii(name).encode())
+    memo = cache_root() / "digests" / signature.hexdigest()
+    if not memo.exists() or len(known := memo.read_text()) != 64:
+        digest = hashlib.sha256(ascii(list(names)).encode())
+        with ThreadPoolExecutor() as pool:
+            for start in range(0, len(names), 4096):
+                digest.update(b"".join(pool.map(_digest, (root / name for name in names[start : start + 4096]))))
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        memo.write_text(known := digest.hexdigest())
+    return known
+
+
+def _digest(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError:  # named later, when it fails to decode
+        return b"unreadable"

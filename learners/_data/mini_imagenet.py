@@ -1,0 +1,81 @@
+"""mini-ImageNet from its three lists, with ILSVRC's boxes if they lie beside them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from learners._data.photographs import Folder, Photograph, photograph_source
+from learners._data.source import Box, ImageClass, Source
+from learners._errors import InputError
+
+HELP = (
+    "Build it from ILSVRC 2012 (image-net.org). The folder holds train.csv, val.csv and test.csv, with the columns "
+    "filename and label, and images/. For boxes, keep ILSVRC's file names and sizes, and add LOC_train_solution.csv."
+)
+_PARTS = {"train": "", "val": "val", "test": "test"}
+
+
+def recognise(root: Path) -> Source | None:
+    if not all((root / f"{name}.csv").is_file() for name in _PARTS):
+        return None
+    classes: dict[str, ImageClass] = {}
+    listed: dict[str, str] = {}
+    for name, part in _PARTS.items():
+        for file, label in _columns(root / f"{name}.csv", "filename", "label"):
+            if classes.setdefault(label, ImageClass(label, part=part)).part != part:
+                raise InputError(f"The class {label} is in {name}.csv and in an earlier list. Keep it in one.")
+            listed[file] = label
+    boxes = _boxes(root, {Path(file).stem: label for file, label in listed.items()})
+    folder = "images/" if (root / "images").is_dir() else ""
+    photographs = [
+        Photograph(folder + file, label, boxes.get(Path(file).stem, ())) for file, label in sorted(listed.items())
+    ]
+    return photograph_source(
+        "mini-ImageNet", Folder(root), dict(sorted(classes.items())), photographs, published_classes=100
+    )
+
+
+def _boxes(root: Path, labels: dict[str, str]) -> dict[str, tuple[Box, ...]]:
+    boxes, paths = {}, sorted(root.glob("LOC_*_solution*.csv"))
+    for path in paths:
+        for image, text in _columns(path, "imageid", "predictionstring"):
+            if image in labels:
+                found = re.findall(rf"{re.escape(labels[image])} (\d+) (\d+) (\d+) (\d+)", text)
+                # The corners count from 0 and are inclusive.
+                boxes[image] = tuple((int(x0), int(y0), int(x1) + 1, int(y1) + 1) for x0, y0, x1, y1 in found)
+    if paths and not any(boxes.values()):
+        raise InputError(
+            f"{paths[0]} has a box for none of the listed images, whose names must be ILSVRC's, such as "
+            "n01532829_721.JPEG. Use those names, or remove the file."
+        )
+    return boxes  # type: ignore[return-value]
+
+
+def _columns(path: Path, *names: str) -> Iterator[list[str]]:
+    """Two columns, from below the first line that names them."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from None
+    for start, line in enumerate(lines):
+        for separator in ",;\t|":
+            header = [
+                cell.strip().lower()
+                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            ]
+            if set(names) <= set(header):
+                rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+                for number, row in enumerate(rows, start + 2):
+                    cells = dict(zip(header, map(str.strip, row), strict=False))
+                    values = [cells.get(name, "") for name in names]
+                    if any(values) and not all(values):
+                        raise InputError(
+                            f"{path}, line {number} lacks its {names[values.index('')]}. Mend or remove it."
+                        )
+                    if any(values) and [value.lower() for value in values] != list(names):
+                        yield values
+                return
+    raise InputError(f"{path} has no header with the columns {' and '.join(names)}. Add that line.")

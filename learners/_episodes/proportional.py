@@ -1,0 +1,38 @@
+"""The passes of Wertheimer and Hariharan (2019), in which large classes come up more often."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from learners._episodes.episode import ClassPool
+from learners._streams import stream_seed
+
+
+class Passes:
+    """Every step's `classes` [steps, way] and `images` [steps, way, per_class], for `passes` or else for `steps`.
+
+    Classes are drawn in proportion to their unused images, and images without replacement. A pass ends
+    when fewer than `way` classes have `per_class` images left.
+    """
+
+    def __init__(self, pool: ClassPool, way: int, per_class: int, seed: int, passes: int | None, steps: int) -> None:
+        starts, sizes = pool.starts.cpu().numpy(), pool.sizes.cpu().numpy()
+
+        def one_pass(number: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            rng = np.random.RandomState(stream_seed(seed, "passes", number) % 2**32)
+            shuffled = np.concatenate(
+                [start + rng.permutation(size) for start, size in zip(starts, sizes, strict=True)]
+            )
+            firsts, left = np.cumsum(sizes) - sizes, sizes.copy()
+            while np.count_nonzero(weights := left * (left >= per_class)) >= way:
+                classes = rng.choice(len(sizes), way, replace=False, p=weights / weights.sum())
+                left[classes] -= per_class
+                yield classes, shuffled[(firsts + left)[classes, None] + np.arange(per_class)].astype(np.int32)
+
+        episodes = itertools.chain.from_iterable(map(one_pass, range(passes) if passes else itertools.count()))
+        classes, images = zip(*itertools.islice(episodes, None if passes else steps), strict=True)
+        self.classes, self.images = (torch.from_numpy(np.stack(values)).to(pool.device) for values in (classes, images))
