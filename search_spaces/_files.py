@@ -40,7 +40,10 @@ def read(path: Path, budget: str) -> tuple[Space, str | None]:
     """The space, and the name of the budget if the file defines it. Without that, quick and full run it as written."""
     if path.stat().st_size > MAX_BYTES:
         raise SpaceError(f"{path} is past the limit of {MAX_BYTES:,} bytes for a space file. Is it the right file?")
-    values = parse(path.read_bytes(), str(path))
+    try:
+        values = parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise SpaceError(f"{path} cannot be read: {error.strerror}.") from None
     if not isinstance(values, dict):
         raise SpaceError(f"{path} holds no space. The smallest is `factors: {{learner: [pn, mn]}}`.")
     values = lower_keys(values)
