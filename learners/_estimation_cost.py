@@ -27,7 +27,7 @@ def estimation_cost(trainer: Trainer) -> dict[str, float]:
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiled:
         seconds()
     device = trainer.images.device.type.upper()
-    events = profiled.profiler.kineto_results.events()  # type: ignore[union-attr]
+    events = profiled.profiler.kineto_results.events()
     changes = sorted(
         (e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]" and e.device_type().name == device
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,8 +25,9 @@ class Images:
         self.sizes = np.array(catalogue.sizes)
         self.starts = np.cumsum(self.sizes) - self.sizes
         shape = (int(self.sizes.sum()), catalogue.image_size, catalogue.image_size, catalogue.channels)
-        # Copy-on-write, so that nothing done to a tensor can reach the cache.
-        self._pixels = torch.from_numpy(np.memmap(folder / PIXELS, np.uint8, mode="c", shape=shape))
+        with warnings.catch_warnings():  # read-only, since a writable mapping may not be larger than the memory
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            self._pixels = torch.from_numpy(np.memmap(folder / PIXELS, np.uint8, mode="r", shape=shape))
         if self._pixels.nbytes <= _RESIDENT_BYTES:
             self._pixels = self._pixels.to(device)
         boxes = np.load(folder / BOXES)

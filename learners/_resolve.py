@@ -127,7 +127,7 @@ def _check_network(s: Settings, catalogue: Catalogue) -> None:
     if s.localizer == "few_shot" and not catalogue.has_boxes:
         raise InputError(
             f"localizer=few_shot needs bounding boxes, but {catalogue.name} has none. "
-            "Leave that level out; in a sweep, add --only localizer=none,unsupervised."
+            "Leave that level out; in a sweep, name the others, as in --only localizer=none."
         )
 
 

@@ -88,6 +88,8 @@ class _FewShot:
         return figures(analysis)
 
     def caveats(self, analysis: Any) -> Iterator[str]:
+        if "estimation_seconds" in analysis.finals and (analysis.finals["device"] != "cpu").any():
+            yield "estimation_seconds is inflated by other runs on the same GPU, unless --gpus-per-trial was 1."
         times = analysis.finals.reindex(columns=["confusion_adaptations"]).iloc[:, 0].dropna()
         if short := [value for value in times if value < 1]:
             yield (

@@ -86,7 +86,9 @@ class Sweep:
 
     def _snapshot(self, agenda: Agenda) -> Snapshot:
         return Snapshot(
-            self._store, _snapshot.manifest(agenda, self._name, self._budget, self._command), agenda.records
+            self._store,
+            _snapshot.manifest(agenda, self._name, self._budget, self._command, self._options.set),
+            agenda.records,
         )
 
     def _announce(self, agenda: Agenda) -> None:

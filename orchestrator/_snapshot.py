@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from orchestrator._agenda import Agenda
 
 
-def manifest(agenda: Agenda, space_name: str, budget: str | None, command: str) -> dict[str, Any]:
+def manifest(
+    agenda: Agenda, space_name: str, budget: str | None, command: str, assignments: list[str]
+) -> dict[str, Any]:
     """All that status and report need, so that they run without the space file, the data or the objective."""
     plan, objective = agenda.plan, agenda.plan.objective
     return {
@@ -25,6 +27,7 @@ def manifest(agenda: Agenda, space_name: str, budget: str | None, command: str) 
         "space_name": space_name,
         "budget": budget,
         "command": command,
+        "assignments": assignments,
         "objective_folder": str(objective.root),
         "report_hooks": [name for name in ("caveats", "figures") if objective.hook(name)],
         "code_version": objective.version,

@@ -224,7 +224,8 @@ class Space(_Section):
                 if name.lower() in names:
                     raise ValueError(f"{name} is both a {names[name.lower()]} and a {role}; keep one")
                 names[name.lower()] = role
-        for condition in (*self.exclude, *(part.when for part in (*self.tune.params.values(), *self.cases))):
+        whens = [param.when for param in self.tune.params.values()] + [case.when for case in self.cases]
+        for condition in (*self.exclude, *whens):
             self._check_levels(condition)
         for result in self.published.results if self.published else []:
             self._check_levels(result.cell)

@@ -106,10 +106,14 @@ def _merge(source: Source, image_size: int, classes: Sequence[ImageClass], paths
     names, groups, parts = zip(*((c.name, c.group, c.part) for c in classes), strict=True)
     digest.update(boxes.tobytes())
     digest.update(ascii((names, groups, parts, sizes, image_size, source.split_by_group)).encode())
-    whole = source.published_classes in (None, len(classes))
+    # Published figures are shown only beside the dataset of the very same name.
+    name, published = source.name, source.published_classes
+    if published is not None and np.count_nonzero(sizes) != published:
+        name += f" ({np.count_nonzero(sizes):,} of {published:,} classes)"
+    elif published is not None and len(unreadable) > len(labels) / 100:
+        name += f" (without {len(unreadable):,} images)"
     Catalogue(
-        # Published figures are shown only beside the dataset of this very name.
-        name=source.name if whole else f"{source.name} ({len(classes):,} of {source.published_classes:,} classes)",
+        name=name,
         fingerprint=digest.hexdigest()[:16],
         image_size=image_size,
         channels=image_bytes // image_size**2,

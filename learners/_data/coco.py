@@ -6,6 +6,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from learners._data.photographs import Photograph
 from learners._data.source import Box, ImageClass
@@ -14,7 +15,8 @@ from learners._errors import InputError
 
 def read(paths: Sequence[Path]) -> tuple[dict[int, ImageClass], list[Photograph]]:
     """Classes by id, since a name can occur twice, and the photographs of all the files."""
-    categories, photographs = {}, []
+    categories: dict[int, dict[str, Any]] = {}
+    photographs = []
     for path in paths:
         try:
             content = json.loads(path.read_bytes())

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
+
+from PIL import Image
 
 from learners._data.photographs import Folder, Photograph, photograph_source
 from learners._data.source import Box, ImageClass, Source
@@ -15,6 +18,7 @@ HELP = (
     "Build it from ILSVRC 2012 (image-net.org). The folder holds train.csv, val.csv and test.csv, with the columns "
     "filename and label, and images/. For boxes, keep ILSVRC's file names and sizes, and add LOC_train_solution.csv."
 )
+_CHECKED = 100  # images
 _PARTS = {"train": "", "val": "val", "test": "test"}
 
 
@@ -33,13 +37,28 @@ def recognise(root: Path) -> Source | None:
     photographs = [
         Photograph(folder + file, label, boxes.get(Path(file).stem, ())) for file, label in sorted(listed.items())
     ]
+    _check_sizes(root, [photograph for photograph in photographs if photograph.boxes])
     return photograph_source(
         "mini-ImageNet", Folder(root), dict(sorted(classes.items())), photographs, published_classes=100
     )
 
 
+def _check_sizes(root: Path, boxed: list[Photograph]) -> None:
+    """ILSVRC's boxes are in the original pixels, and on a shrunken copy would silently cover something else."""
+    overruns = []
+    for photograph in boxed[:: 1 + len(boxed) // _CHECKED]:
+        with contextlib.suppress(OSError), Image.open(root / photograph.name) as image:
+            overruns.append(any(box[2] > 1.1 * image.width or box[3] > 1.1 * image.height for box in photograph.boxes))
+    if sum(overruns) > len(overruns) / 10:
+        raise InputError(
+            f"Many boxes end outside their images, so those in {root} seem to have been resized. "
+            "Use ILSVRC's originals, or remove the LOC_*_solution.csv files."
+        )
+
+
 def _boxes(root: Path, labels: dict[str, str]) -> dict[str, tuple[Box, ...]]:
-    boxes, paths = {}, sorted(root.glob("LOC_*_solution*.csv"))
+    boxes: dict[str, tuple[Box, ...]] = {}
+    paths = sorted(root.glob("LOC_*_solution*.csv"))
     for path in paths:
         for image, text in _columns(path, "imageid", "predictionstring"):
             if image in labels:
@@ -51,7 +70,7 @@ def _boxes(root: Path, labels: dict[str, str]) -> dict[str, tuple[Box, ...]]:
             f"{paths[0]} has a box for none of the listed images, whose names must be ILSVRC's, such as "
             "n01532829_721.JPEG. Use those names, or remove the file."
         )
-    return boxes  # type: ignore[return-value]
+    return boxes
 
 
 def _columns(path: Path, *names: str) -> Iterator[list[str]]:

@@ -183,7 +183,12 @@ def _published(analysis: Analysis) -> Table:
         for row in frame.itertuples()
         for unit in [units[row.metric]]
     ]
-    caption = f"Ours beside {paper.source if paper else ''}. {_findings.scope(analysis)}{_provisos(analysis)}"
+    changed = " ".join(analysis._snapshot.manifest["assignments"])
+    caption = (
+        f"Ours beside {paper.source if paper else ''}. "
+        + f"Ours ran with --set {changed}, so it may be another task than the paper's. " * bool(changed)
+        + f"{_findings.scope(analysis)}{_provisos(analysis)}"
+    )
     return Table(
         caption, ["cell", "metric", "published", "ours", "95% interval", "difference", "seeds"], rows, 2, frame
     )

@@ -147,6 +147,13 @@ def test_mini_imagenet_with_some_boxes_and_lists_from_a_spreadsheet(tmp_path):
         [0, 0, 1, 1],
         [0.25, 0.25, 0.5, 0.5],
     ]
+    solution.write_text("ImageId,PredictionString\nn00_1,n00 10 5 400 300\n")
+    with pytest.raises(InputError, match="seem to have been resized"):
+        load(tmp_path)
+    solution.unlink()
+    for path in tmp_path.glob("images/n05_*"):
+        path.unlink()
+    assert load(tmp_path).catalogue.name == "mini-ImageNet (5 of 100 classes)"
     solution.write_text("ImageId,PredictionString\nn99_1,n99 0 0 39 19\n")
     with pytest.raises(InputError, match="a box for none"):
         load(tmp_path)

@@ -111,7 +111,7 @@ def simulate(folder, *arguments, slots=1, order=0, stop_after=None, train=None):
         run = context.run(job, bundle and bundle.root / bundle.entry, store)
         store.save_record(record := execute(job, context, train or driver._plan.objective.train, run, None))
         agenda.finish(record)
-    store.write_json(MANIFEST, _snapshot.manifest(agenda, "space", driver._budget, "the command"))
+    store.write_json(MANIFEST, driver._snapshot(agenda).manifest)
     _tables.write(snapshot := _snapshot.Snapshot.load(store.out))
     _tables.write_studies(snapshot)
     return done

@@ -101,10 +101,11 @@ def test_published_figures_stand_beside_ours_only_on_the_papers_data(tmp_path, d
     results = [{"metrics": {"test_top1": 0.6}}, {"cell": {"a": 1}, "metrics": {"test_top1": 0.8, "absent": 3}}]
     write_space(tmp_path, published={"source": "Someone", "data": "paper.txt", "results": results})
     (tmp_path / data).write_text(json.dumps(1))
-    simulate(tmp_path, "--data", str(tmp_path / data))
+    simulate(tmp_path, "--data", str(tmp_path / data), "--set", "steps=2")
     assert report.main([str(tmp_path / "out")]) == 0
     assert ("Beside the paper" in (tmp_path / "out/report/index.html").read_text()) == shown
     if shown:
+        assert "--set steps=2, so it may be another task" in (tmp_path / "out/report/tables/published.md").read_text()
         found = analysis.load(tmp_path / "out")
         assert list(found.published.n) == [2, 2, 0] and list(found.published.published) == [0.6, 0.8, 3]
         assert list(found.published.ci_low[:2]) == pytest.approx(list(found.cells.ci_low))
