@@ -50,6 +50,7 @@ def test_a_sweep_fills_every_slot_and_then_has_nothing_to_do(tmp_path, capsys):
     assert status.main([str(project.out)]) == 0 and capsys.readouterr().out.startswith("Finished")
 
 
+@pytest.mark.cluster
 def test_signals_to_the_driver_lose_and_repeat_nothing(tmp_path, capsys):
     project = Project(tmp_path / "project", seeds=20, fixed={"sleep": 0.1}, tune={**SEARCH, "parallel": 2})
     process = project.start()
