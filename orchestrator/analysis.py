@@ -183,7 +183,13 @@ class Analysis:
 
     @cached_property
     def _block(self) -> Block:
-        found = [Observation(self._codes[r["cell"]], r["seed"], r["run_id"], r["metrics"]) for r in self._finals]
+        cells = self._snapshot.manifest["cells"]
+        found = [
+            Observation(
+                self._codes[run["cell"]], run["seed"], run["run_id"], run["metrics"], cells[run["cell"]]["wanted"]
+            )
+            for run in self._finals
+        ]
         return Block.largest(found, self.metric)
 
     @cached_property

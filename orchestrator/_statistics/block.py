@@ -32,6 +32,7 @@ class Observation:
     seed: int
     run_id: str
     metrics: Mapping[str, float]
+    wanted: bool = True  # not left out by --only
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,19 @@ class Block:
 
     @classmethod
     def largest(cls, observations: Sequence[Observation], metric: str) -> Block:
-        """Drop the rarest seeds or the cells that lack them, whichever keeps more comparisons."""
+        """Drop the rarest seeds or the cells that lack them, whichever keeps more comparisons of wanted cells."""
         by_cell: dict[Code, dict[int, Observation]] = {}
         for observation in sorted(observations, key=lambda observation: observation.code):
             by_cell.setdefault(observation.code, {})[observation.seed] = observation
         frequency = Counter(observation.seed for observation in observations)
         order = sorted(frequency, key=lambda seed: (-frequency[seed], seed))
-        codes, best = list(by_cell), (0, 0, list(by_cell))
+        codes, best = list(by_cell), (0, 0, 0, list(by_cell))
         for count, seed in enumerate(order, 1):
             if codes := [code for code in codes if seed in by_cell[code]]:
-                best = max(best, ((len(codes) - 1) * count, count, codes))
-        seeds = sorted(order[: best[1]])
-        return cls(best[2], seeds, [[by_cell[code][seed] for seed in seeds] for code in best[2]], metric)
+                wanted = sum(by_cell[code][seed].wanted for code in codes)
+                best = max(best, (max(0, wanted - 1) * count, (len(codes) - 1) * count, count, codes))
+        seeds, codes = sorted(order[: best[2]]), best[3]
+        return cls(codes, seeds, [[by_cell[code][seed] for seed in seeds] for code in codes], metric)
 
     def of(self, metric: str) -> Block:
         return replace(self, metric=metric)

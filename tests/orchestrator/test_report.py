@@ -153,6 +153,13 @@ def test_a_leader_that_lacks_a_seed_is_named(tmp_path, capsys):
         assert "a=7 is ahead on val_top1, but has 4" in text
 
 
+def test_more_seeds_for_a_few_cells_are_analysed_though_most_cells_have_one(tmp_path):
+    simulate(write_space(tmp_path, factors={"a": list(range(8))}, seeds=1))
+    simulate(tmp_path, "--only", "a=0,1", "--seeds", "3")
+    row = analysis.load(tmp_path / "out").effects.iloc[0]
+    assert (row.n, row.method) == (3, "blocked") and row.p_holm < 0.05
+
+
 def test_one_cell_and_a_metric_to_minimise_are_reported(tmp_path, capsys):
     simulate(
         write_space(tmp_path, factors={"a": [0]}, metric={"select": "loss", "mode": "min"}),
