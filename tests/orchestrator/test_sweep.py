@@ -64,11 +64,7 @@ def test_signals_to_the_driver_lose_and_repeat_nothing(tmp_path, capsys):
         process = project.start("--checkpoint-every", "0")
         wait_for(lambda finished=finished: len(project.stored()) >= len(finished) + 5)
         # Ray's two idle agents take a minute to notice that they are alone.
-        family = [
-            p
-            for p in psutil.Process(process.pid).children(recursive=True)
-            if "Agent" not in p.name() + str(p.cmdline())
-        ]
+        family = [p for p in psutil.Process(process.pid).children(recursive=True) if "Agent" not in title(p)]
         assert status.main([str(project.out)]) == 0 and capsys.readouterr().out.startswith("Running")
         process.send_signal(number)
         assert "Traceback" not in project.finish(process, expected)
@@ -80,6 +76,13 @@ def test_signals_to_the_driver_lose_and_repeat_nothing(tmp_path, capsys):
     assert any(event["step"] > 0 for event in project.events("start")), "some run should have resumed"
     assert not list(project.out.glob("checkpoints/*"))
     assert_as_undisturbed(project, tmp_path)
+
+
+def title(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return ""
 
 
 def alive(process):
@@ -150,7 +153,7 @@ def test_a_killed_few_shot_run_resumes_bit_for_bit(tmp_path):
     project = Project(tmp_path / "project", **space)
     process = project.start("--checkpoint-every", "0.05")
     wait_for(lambda: list(project.out.glob("checkpoints/*")))
-    (worker,) = (p for p in psutil.Process(process.pid).children(recursive=True) if "Attempt" in " ".join(p.cmdline()))
+    (worker,) = (p for p in psutil.Process(process.pid).children(recursive=True) if "Attempt" in title(p))
     worker.kill()
     assert not project.stored()
     assert "synthetic" in project.finish(process)
