@@ -72,3 +72,7 @@ class Proposal:
     thresholds: list[float | None]
     run_id: str
     basis: str | None  # a hash of the earlier trials that it was derived from
+
+
+def checkpoint_name(run_id: str) -> str:
+    return f"checkpoints/{run_id}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import math
 import re
@@ -11,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from orchestrator._records import FORMAT_VERSION, Job
+from orchestrator._records import FORMAT_VERSION, Job, checkpoint_name
 
 
 class Pruned(BaseException):
@@ -86,12 +85,12 @@ class Run:
 
     def save_checkpoint(self, data: bytes) -> None:
         """Keep `data`, and the curve so far, until the run is finished."""
-        self._write(f"checkpoints/{self._id}", data, curve=self._curve, saved=self._saved)
+        self._write(checkpoint_name(self._id), data, curve=self._curve, saved=self._saved)
         self._checkpointed = time.monotonic()
 
     def load_checkpoint(self) -> bytes | None:
         """What an interrupted attempt saved last, if anything. The curve continues from there."""
-        header, data = self._read(f"checkpoints/{self._id}")
+        header, data = self._read(checkpoint_name(self._id))
         if data is not None:
             self._curve, self._saved = header["curve"], header["saved"]
         return data
@@ -127,14 +126,13 @@ class Run:
     def save_table(self, name: str, table: Any) -> None:
         """Store a data frame, or columns by name, as OUT/files/RUN_ID/NAME.parquet, with a `run_id` column."""
         import pyarrow as pa
-        import pyarrow.parquet as pq
+
+        from orchestrator._parquet import parquet
 
         columns = pa.table(table)
         if "run_id" not in columns.column_names:
             columns = columns.add_column(0, "run_id", pa.repeat(self._id, columns.num_rows))
-        file = io.BytesIO()
-        pq.write_table(columns.replace_schema_metadata({"fewsweep_format_version": str(FORMAT_VERSION)}), file)
-        self.save_file(f"{name}.parquet", file.getvalue())
+        self.save_file(f"{name}.parquet", parquet(columns))
 
     @property
     def _seconds(self) -> float:

@@ -21,9 +21,9 @@ from orchestrator._cluster import Autoscaler, Share
 from orchestrator._errors import Halt
 from orchestrator._execute import Context, failure
 from orchestrator._faults import MAX_DEATHS, Deaths, EarlyStop
-from orchestrator._records import Job, Record
+from orchestrator._records import Job, Record, checkpoint_name
 from orchestrator._relay import Relay
-from orchestrator._store import Store, checkpoint_name
+from orchestrator._store import Store
 from orchestrator._worker import Worker
 
 _TUNE_ENVIRONMENT = {

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from pyarrow import ArrowException, fs
 
 from orchestrator._errors import InputError
-from orchestrator._records import FORMAT_VERSION, Proposal, Record
+from orchestrator._records import FORMAT_VERSION, Proposal, Record, checkpoint_name
 
 MANIFEST, HEARTBEAT = "sweep.json", "heartbeat.json"
 _PARTIAL = ".partial"
@@ -174,7 +174,3 @@ class Store:
         """Remove what a killed sweep left half done. Only the holder of the lock may."""
         for name in self.names(_PARTIAL) + [name for name in self.names("checkpoints") if Path(name).name in finished]:
             self.delete(name)
-
-
-def checkpoint_name(run_id: str) -> str:
-    return f"checkpoints/{run_id}"

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from orchestrator import _search
-from orchestrator._records import FORMAT_VERSION, LEADING_COLUMNS, TRAILING_COLUMNS, Record
+from orchestrator._parquet import parquet
+from orchestrator._records import LEADING_COLUMNS, TRAILING_COLUMNS, Record
 from orchestrator._snapshot import Snapshot
 from search_spaces import Param
 from search_spaces._model import spelled
@@ -65,12 +64,6 @@ def curves(runs: Sequence[Record]) -> pa.Table:
     fixed = {"run_id": "string", "step": "int64"}
     kinds = fixed | _names(points) | fixed
     return pa.table({name: column([point.get(name) for point in points], kind) for name, kind in kinds.items()})
-
-
-def parquet(table: pa.Table) -> bytes:
-    file = io.BytesIO()
-    pq.write_table(table.replace_schema_metadata({"fewsweep_format_version": str(FORMAT_VERSION)}), file)
-    return file.getvalue()
 
 
 def write(snapshot: Snapshot) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from orchestrator import _tables
+from orchestrator._parquet import parquet
 from orchestrator._report import figures, formats, page, tables
 from orchestrator._store import Store
 from orchestrator.analysis import Analysis
@@ -28,7 +28,7 @@ def write_report(
         files[f"figures/{picture.name}.pdf"], files[f"figures/{picture.name}.svg"] = picture.pdf, picture.svg
     files["index.html"] = page.render(analysis, paper_tables, pictures)
 
-    store.write("effects.parquet", _tables.parquet(pa.Table.from_pandas(analysis.effects, preserve_index=False)))
+    store.write("effects.parquet", parquet(pa.Table.from_pandas(analysis.effects, preserve_index=False)))
     for name, data in files.items():
         store.write(prefix + name, data)
     # A figure or table of an earlier plan must not pass for a current one. Other files are the user's.
