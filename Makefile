@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install sweep test test-cluster lint
+.PHONY: install sweep test test-cluster bench lint
 
 install: .venv/installed
 
@@ -20,6 +20,9 @@ test: install
 
 test-cluster: install
 	tests/isolated $(BIN)/python -m pytest -m cluster $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks.bench $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,7 +10,6 @@ import itertools
 import json
 import time
 
-from learners._run import Experiment, choose_device
 from learners.objective import few_shot
 from learners.train import _PrintedRun
 
@@ -31,15 +30,21 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--learners", nargs="+", default=["pn", "mn", "pmn", "r2d2"])
-    parser.add_argument("--precision", default="bfloat16")
+    parser.add_argument("--precision", default="float32")
     args = parser.parse_args()
+    from learners._device import choose_device
+    from learners._run import Experiment
+
     data = few_shot.prepare(args.data, {})
     for seed, learner, confusable in itertools.product(args.seeds, args.learners, [False, True]):
         cell = {"learner": learner, "confusable": confusable, "lr": 5e-5 if learner == "r2d2" else 1e-4}
         settings = {**PAPER, **cell, "steps": args.steps, "precision": args.precision}
         start = time.perf_counter()
         metrics = Experiment(settings, _PrintedRun(seed, "final", data["path"]), choose_device()).train_and_score()
-        print(json.dumps({**cell, "seed": seed, "seconds": round(time.perf_counter() - start), **metrics}), flush=True)
+        seconds = round(time.perf_counter() - start)
+        print(
+            json.dumps({**cell, "seed": seed, "precision": args.precision, "seconds": seconds, **metrics}), flush=True
+        )
 
 
 if __name__ == "__main__":

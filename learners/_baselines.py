@@ -65,20 +65,23 @@ class _ReplacedHead(_Head):
         return head
 
 
+def headed(s: Settings, pixel_mean: Tensor, pixel_std: Tensor, classes: int, seed: int) -> Embedder:
+    model = Embedder(s, pixel_mean, pixel_std, seed)
+    with seeded(seed, "head"):
+        model.learner = (_ReplacedHead if s.learner == "transfer" else _Head)(model.dimensions, classes)
+    model.learner.s = s
+    return model
+
+
 class SoftmaxTrainer(Stepper):
     def __init__(self, s: Settings, images: Images, ids: np.ndarray, labels: np.ndarray, seed: int) -> None:
         s = s.model_copy(update={"batch_size": min(s.batch_size, len(ids))})
         if s.learner == "transfer_full":
-            model = Embedder(s, torch.zeros(STEM_CHANNELS), torch.ones(STEM_CHANNELS), seed)
+            model = headed(s, torch.zeros(STEM_CHANNELS), torch.ones(STEM_CHANNELS), int(labels.max()) + 1, seed)
             model.backbone = nn.Sequential(ResnetStem(), model.backbone)
             model.pixel_mean, model.pixel_std = torch.zeros(1), torch.ones(1)  # the stem normalises as it was trained
         else:
-            model = Embedder(s, *images.channel_statistics(ids), seed)
-        with seeded(seed, "head"):
-            model.learner = (_ReplacedHead if s.learner == "transfer" else _Head)(
-                model.dimensions, int(labels.max()) + 1
-            )
-        model.learner.s = s
+            model = headed(s, *images.channel_statistics(ids), int(labels.max()) + 1, seed)
         super().__init__(s, images, model, step_count(s, len(ids)), seed)
         self._ids, self._labels = (torch.from_numpy(values).to(images.device) for values in (ids, labels))
         self._inverse_sizes = 1 / self._labels.bincount()

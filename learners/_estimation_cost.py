@@ -9,18 +9,19 @@ import time
 
 from torch.profiler import ProfilerActivity, profile
 
+from learners._episodes.confusable import ConfusionEstimate
 from learners._trainer import Trainer
 
 
 def estimation_cost(trainer: Trainer) -> dict[str, float]:
     """The median of three times, and the most bytes of tensors that it holds at once on its device."""
     confusion = copy.deepcopy(trainer.confusion)
-    assert confusion is not None
+    assert isinstance(confusion, ConfusionEstimate)
 
     def seconds() -> float:
         start = time.perf_counter()
         trainer._estimate(confusion)
-        confusion.matrix[0, 0].item()  # waits for the GPU
+        confusion.learned[0, 0].item()  # waits for the GPU
         return time.perf_counter() - start
 
     times = [seconds() for _ in range(3)]

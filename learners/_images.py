@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learners._data.cache import BOXES, PIXELS
+from learners._data.cache import BOXES, pixel_array
 from learners._data.catalogue import Catalogue
 from learners._episodes.episode import ClassPool
 
@@ -24,10 +24,9 @@ class Images:
         self.device = device
         self.sizes = np.array(catalogue.sizes)
         self.starts = np.cumsum(self.sizes) - self.sizes
-        shape = (int(self.sizes.sum()), catalogue.image_size, catalogue.image_size, catalogue.channels)
-        with warnings.catch_warnings():  # read-only, since a writable mapping may not be larger than the memory
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            self._pixels = torch.from_numpy(np.memmap(folder / PIXELS, np.uint8, mode="r", shape=shape))
+            self._pixels = torch.from_numpy(pixel_array(folder, catalogue))
         if self._pixels.nbytes <= _RESIDENT_BYTES:
             self._pixels = self._pixels.to(device)
         boxes = np.load(folder / BOXES)

@@ -10,7 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from learners import _backbones, _plugins
 from learners._backbones import BACKBONES
+from learners._backbones.backbone import map_shape
+from learners._backbones.timm_model import configuration
 from learners._classifiers import LEARNERS
 from learners._classifiers.full_context import FullContext
 from learners._classifiers.learner import References
@@ -20,6 +23,7 @@ from learners._localizers.few_shot import box_masks
 from learners._localizers.localizer import Localizer
 from learners._poolings.average import AveragePooling
 from learners._poolings.covariance import CovariancePooling
+from learners._poolings.pooling import Pooling, vector_length
 from learners._settings import Settings
 from learners._streams import stream_seed
 
@@ -37,18 +41,29 @@ class Embedder(nn.Module):
         self.register_buffer("pixel_mean", pixel_mean)
         self.register_buffer("pixel_std", pixel_std)
         self.localizer: Localizer | None = None
+        channels = len(pixel_mean)
+        if s.timm_name and s.pretrained:  # as it was trained; a grey image broadcasts to three channels
+            config, channels = configuration(s.timm_name, True), 3
+            self.pixel_mean, self.pixel_std = 255 * torch.tensor(config.mean), 255 * torch.tensor(config.std)
         with seeded(seed, "initialisation"):
-            backbone = BACKBONES[s.backbone](len(pixel_mean), s.width)
-            if s.localizer != "none":
+            backbone = _backbones.build(s, channels)
+            if s.backbone in BACKBONES:
+                width, self.map_side = s.width, s.image_size // (backbone.stride or 1)
+            else:
+                width, self.map_side = map_shape(backbone, channels, s.image_size)
+            if s.localizer in LOCALIZERS:
                 assert s.mask_sharpness is not None
-                self.localizer = LOCALIZERS[s.localizer](s.width, s.mask_sharpness)
+                self.localizer = LOCALIZERS[s.localizer](width, s.mask_sharpness)
+            elif s.localizer != "none":
+                self.localizer = _plugins.build("localizer", s, width=width, sharpness=s.mask_sharpness)
         self.backbone: nn.Module = backbone.to(memory_format=torch.channels_last)
-        self.pooling = CovariancePooling(s.width) if s.covariance_pooling else AveragePooling(backbone.flat)
-        self.map_side = s.image_size // backbone.stride
-        self.map_extent = self.map_side * backbone.stride / s.image_size
-        positions = self.map_side**2
-        mask = None if self.localizer is None else torch.zeros(1, positions)
-        self.dimensions = self.pooling(torch.zeros(1, positions, s.width), mask).shape[1]
+        self.pooling: Pooling = CovariancePooling(width) if s.covariance_pooling else AveragePooling(backbone.flat)
+        if s.pooling:
+            with seeded(seed, "pooling"):
+                self.pooling = _plugins.build("pooling", s, width=width)
+        self.map_extent = self.map_side * backbone.stride / s.image_size if backbone.stride else 1.0
+        self.dimensions = vector_length(self.pooling, self.map_side**2, width, self.localizer is not None)
+        self.train()
         self._feature_scale = math.sqrt(s.logit_scale or 1)
 
     def feature_maps(self, pixels: Tensor, bfloat16: bool = False) -> Tensor:
@@ -75,7 +90,9 @@ class Embedder(nn.Module):
 class Model(Embedder):
     def __init__(self, s: Settings, pixel_mean: Tensor, pixel_std: Tensor, seed: int) -> None:
         super().__init__(s, pixel_mean, pixel_std, seed)
-        self.learner = LEARNERS[s.learner]()
+        with seeded(seed, "learner"):
+            built_in = LEARNERS.get(s.learner)
+            self.learner = built_in() if built_in else _plugins.build("learner", s, dimensions=self.dimensions)
         self.learner.log_scale.requires_grad_(s.learn_scale)
         if s.full_context:
             with seeded(seed, "full context"):
@@ -99,9 +116,9 @@ class Model(Embedder):
             centres = self.localizer.folded_centres(maps, masks, readable, copies)
         return self.vectors(maps, centres, self._localizer_training == "no_gradient").unflatten(0, episode.images.shape)
 
-    def forward(self, episode: Episode, maps: Tensor, boxes: Tensor) -> Tensor:
-        """The queries' logits [T, Q, way]."""
-        vectors, slots = self.episode_vectors(episode, maps, boxes), episode.references
+    def logits(self, episode: Episode, vectors: Tensor) -> Tensor:
+        """The queries' [T, Q, way]."""
+        slots = episode.references
         references = References(vectors[:, slots], episode.labels[slots], episode.present[:, slots], episode.way)
         if episode.folded:
             return self.learner.fold(references, episode.n_queries)
@@ -110,11 +127,11 @@ class Model(Embedder):
 
 @contextlib.contextmanager
 def seeded(*stream: object) -> Iterator[None]:
-    """PyTorch's global generator on a stream of its own, and as it was afterwards."""
+    """PyTorch's global CPU generator on a stream of its own, and as it was afterwards."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(stream_seed(*stream))
         yield
 
 
 def chunk_images(pixels: Tensor) -> int:
-    return max(1, (1 << 21 if pixels.is_cuda else 1 << 16) // (pixels.shape[1] * pixels.shape[2]))
+    return max(1, (1 << 21 if pixels.is_cuda else 1 << 18) // (pixels.shape[1] * pixels.shape[2]))

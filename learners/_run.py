@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import io
 import json
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-import safetensors.torch
 import torch
 
-from learners import _diagnostics
-from learners._allocator import keep_freed_memory
+from learners import _diagnostics, _plugins, _stored
 from learners._baselines import SoftmaxTrainer
 from learners._budget import adaptations
 from learners._data.catalogue import Catalogue
 from learners._data.split import LONG_TAIL_SHARE, split_classes
-from learners._errors import InputError
+from learners._device import keep_float32, keep_freed_memory
 from learners._estimation_cost import estimation_cost
 from learners._frozen import FrozenFeatures
 from learners._images import Images
@@ -29,7 +25,6 @@ from learners._settings import parse
 from learners._stepper import Stepper
 from learners._trainer import Trainer
 
-FORMAT_VERSION = 1  # of checkpoints and weights
 _CHECK_EVERY = 100  # steps between looks at the loss
 _PROBE_CLASSES, _PROBE_QUERIES = 32, 3  # per scoring draw of the budget
 
@@ -53,17 +48,6 @@ class Run(Protocol):
     def save_file(self, name: str, data: bytes) -> None: ...
 
 
-def choose_device(name: str | None = None) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda was asked for, but PyTorch finds no GPU. Use --device cpu.")
-    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-
-
-def warm_up() -> None:
-    """Pay for PyTorch's lazy imports and the GPU's context before a run's clock starts."""
-    torch.optim.Adam([torch.zeros(1, device=choose_device(), requires_grad=True)]).step()
-
-
 def experiment(settings: Mapping[str, Any], run: Run, device: torch.device) -> Experiment:
     return (_OnReferences if parse(settings).trains_on_references else Experiment)(settings, run, device)
 
@@ -72,6 +56,7 @@ class Experiment:
     """A `tune` run reads no image of a test class."""
 
     def __init__(self, settings: Mapping[str, Any], run: Run, device: torch.device) -> None:
+        keep_float32()
         keep_freed_memory()
         self.run, self.settings = run, resolve(settings, Catalogue.load(run.data))
         self.s = s = parse(self.settings)
@@ -92,16 +77,16 @@ class Experiment:
 
     def train_and_score(self) -> dict[str, float]:
         if not self.run.shares_training:
-            self._train(_unpacked(self.run.load_checkpoint()))
-        elif (shared := _unpacked(self.run.load_training())) is not None:
+            self._train(_stored.unpacked(self.run.load_checkpoint()))
+        elif (shared := _stored.unpacked(self.run.load_training())) is not None:
             self._replay(shared)
         else:
-            self._train(_unpacked(self.run.load_checkpoint()))
+            self._train(_stored.unpacked(self.run.load_checkpoint()))
             self.run.save_training(self._packed())
         metrics = self._validate(len(self.val_draws)).metrics("val")
         if self.run.phase == "final":
             metrics |= self._test(draw_tasks(self.images, self.split.test, self.s, self.run.seed))
-        if isinstance(self.trainer, Trainer) and self.s.confusable:
+        if isinstance(self.trainer, Trainer) and self.s.estimates_matrix:
             metrics["confusion_adaptations"] = adaptations(self.s, self.trainer.steps, len(self.split.train))
             if self.s.measure_estimation:
                 metrics |= estimation_cost(self.trainer)
@@ -126,11 +111,7 @@ class Experiment:
                 self.run.save_checkpoint(self._packed(**extra))
 
     def _packed(self, **extra: Any) -> bytes:
-        file = io.BytesIO()
-        torch.save(
-            {"format_version": FORMAT_VERSION, "snapshots": self._snapshots, **self.trainer.state(), **extra}, file
-        )
-        return file.getvalue()
+        return _stored.packed({"snapshots": self._snapshots, **self.trainer.state(), **extra})
 
     def _replay(self, training: dict[str, Any]) -> None:
         """Score another run's training at each of its reports, which gives the curve that this run would have had."""
@@ -145,33 +126,6 @@ class Experiment:
         self._save(scores)
         return scores.metrics("test")
 
-    def predict_seconds(self) -> float:
-        """The duration of `train_and_score`, from a few steps and the first scoring draws."""
-
-        def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-            start = time.perf_counter()
-            for _ in range(repeats):
-                work()
-            self.trainer.take_averages()  # waits for the GPU
-            return (time.perf_counter() - start) / repeats
-
-        def scoring(draws: list[Draw]) -> float:
-            one = seconds(lambda: self._score(draws[:1]))
-            more = max(0, seconds(lambda: self._score(draws[:2])) - one) if len(draws) > 1 else 0
-            return one + more * (len(draws) - 1)
-
-        def step() -> None:
-            self.trainer.steps_done = 0
-            self.trainer.step()
-
-        seconds(step, 2)  # the first steps pay for choosing kernels
-        total = self.trainer.steps * seconds(step, max(3, int(0.3 / seconds(step))))
-        total += (min(self.s.reports, self.trainer.steps) + 1) * seconds(self._report)
-        total += scoring(self.val_draws) if len(self.val_draws) > 1 else 0
-        if self.run.phase == "final" and not self.s.trains_on_references:
-            total += scoring(draw_tasks(self.images, self.split.test, self.s, self.run.seed))
-        return total
-
     def _score(self, draws: list[Draw]) -> Scores:
         return score(self.trainer.model, self.images, draws)
 
@@ -182,7 +136,7 @@ class Experiment:
         return self._validated[1]
 
     def _images_seen(self) -> int:
-        return round(self.trainer.steps_done * self.trainer.step_cost)
+        return round(self.trainer.images_seen)
 
     def _probes(self) -> dict[str, list[Draw]]:
         """Small tasks of one way on training and on test classes, whose losses show over-fitting."""
@@ -203,7 +157,7 @@ class Experiment:
         trainer = self.trainer
         trainer.check_finite()
         averages = trainer.take_averages()
-        if self.run.shares_training:
+        if self.run.shares_training and not self.s.trains_on_references:
             model = {name: tensor.to("cpu", copy=True) for name, tensor in trainer.model.state_dict().items()}
             self._snapshots.append({"steps_done": trainer.steps_done, "averages": averages, "model": model})
         self._report_point(averages)
@@ -222,12 +176,10 @@ class Experiment:
     def _save(self, scores: Scores) -> None:
         for name, table in _diagnostics.tables(self.trainer, self.split.train, self.split.test, scores).items():
             self.run.save_table(name, table)
-        weights = self.trainer.model.state_dict()
-        if scores.centres is not None:
-            weights["centres"] = scores.centres.detach().clone()
-        metadata = {"format_version": str(FORMAT_VERSION), "settings": json.dumps(self.settings)}
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
-        self.run.save_file("weights.safetensors", safetensors.torch.save(tensors, metadata))
+        weights = self.trainer.model.state_dict() | ({} if scores.centres is None else {"centres": scores.centres})
+        self.run.save_file(_stored.WEIGHTS, _stored.weights(weights, self.settings, self.images.catalogue.channels))
+        if code := _plugins.code(self.s):
+            self.run.save_file(_stored.CODE, json.dumps(code).encode())
 
 
 class _OnReferences(Experiment):
@@ -240,23 +192,15 @@ class _OnReferences(Experiment):
         return SoftmaxTrainer(self.s, self.images, draw.references, draw.reference_labels, self.run.seed)
 
     def train_and_score(self) -> dict[str, float]:
-        checkpoint = _unpacked(self.run.load_checkpoint())
+        checkpoint = _stored.unpacked(self.run.load_checkpoint())
         if checkpoint is not None and "val_metrics" in checkpoint:
             metrics = checkpoint["val_metrics"]
         else:
             self._train(checkpoint)
-            metrics, checkpoint = self._score(self.val_draws).metrics("val"), None
+            metrics, checkpoint = self._validate(len(self.val_draws)).metrics("val"), None
         if self.run.phase == "final":
             draws = draw_tasks(self.images, self.split.test, self.s, self.run.seed)
             self.trainer = self._trainer_for(draws[0])
             self._train(checkpoint, reports=False, val_metrics=metrics)
             metrics = metrics | self._test(draws)
         return {**metrics, "train_steps": self.trainer.steps, "images_seen": self._images_seen()}
-
-    def predict_seconds(self) -> float:
-        tested = len(self.split.test) / len(self.split.val) if self.s.passes else 1
-        return super().predict_seconds() * (1 + tested * (self.run.phase == "final"))
-
-
-def _unpacked(data: bytes | None) -> dict[str, Any] | None:
-    return None if data is None else torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)

@@ -94,16 +94,27 @@ def top_k_credit(logits: Tensor, labels: Tensor, ks: Sequence[int]) -> list[Tens
 
     A network that has collapsed to equal logits thus scores chance.
     """
-    own = logits.gather(1, labels[:, None])
-    above, tied = (logits > own).count_nonzero(1), (logits == own).count_nonzero(1)
+    own, flags = logits.gather(1, labels[:, None]), torch.empty_like(logits)  # as floats, which are vectorised
+    above, tied = torch.gt(logits, own, out=flags).sum(1), torch.eq(logits, own, out=flags).sum(1)
     return [((k - above) / tied).clamp(0, 1) for k in ks]
+
+
+def _argmax_and_loss(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """As `argmax` and `cross_entropy`, in passes that a CPU vectorises whichever way the logits are stored."""
+    way, gaps = logits.shape[1], logits - logits.amax(1, keepdim=True)
+    own, flags = gaps.gather(1, labels[:, None])[:, 0], torch.eq(gaps, 0, out=torch.empty_like(gaps))
+    first = way - flags.mul_(torch.arange(way, 0, -1, dtype=flags.dtype, device=flags.device)).amax(1).long()
+    # An exponential that underflows takes a slow path. A row with a NaN has no largest entry, and gets label 0.
+    return first % way, gaps.clamp_min_(-60).exp_().sum(1).log() - own
 
 
 @torch.no_grad()
 def score(model: Embedder, images: Images, draws: Sequence[Draw]) -> Scores:
     model.eval()
     embedded = _Embedded(model, images, draws)
-    results, centres = [], None
+    # Filled in place: small results between the large, short-lived logits would fragment the heap by gigabytes.
+    results = torch.empty(4, sum(len(draw.queries) for draw in draws), dtype=torch.float64, device=images.device)
+    done, centres = 0, None
     for draw in draws:
         centres = embedded.centres(draw.boxed)
         features = torch.cat(list(embedded.vectors(draw.references, centres, _EMBED_CHUNK)))[None]
@@ -114,10 +125,12 @@ def score(model: Embedder, images: Images, draws: Sequence[Draw]) -> Scores:
         classes = torch.from_numpy(draw.classes).to(images.device)
         truths = torch.from_numpy(draw.query_labels).to(images.device).split(chunk)
         for queries, truth in zip(embedded.vectors(draw.queries, centres, chunk), truths, strict=True):
-            logits = classify(queries[None])[0].contiguous()
-            loss = torch.nn.functional.cross_entropy(logits, truth, reduction="none")
-            results.append((classes[logits.argmax(1)], *top_k_credit(logits, truth, (1, 5)), loss))
-    predicted, top1, top5, losses = (torch.cat(column).double().cpu().numpy() for column in zip(*results, strict=True))
+            logits = classify(queries[None])[0]
+            best, loss = _argmax_and_loss(logits, truth)
+            for row, values in zip(results, (classes[best], *top_k_credit(logits, truth, (1, 5)), loss), strict=True):
+                row[done : done + len(truth)] = values
+            done += len(truth)
+    predicted, top1, top5, losses = results.cpu().numpy()
     if not np.isfinite(losses).all():
         raise FloatingPointError("The logits are not finite in scoring.")
     ids, query_labels = (
@@ -155,6 +168,7 @@ class _Embedded:
     def centres(self, boxed: np.ndarray) -> Tensor | None:
         if self._model.localizer is None:
             return None
+        boxed = boxed if self._model.localizer.needs_boxes else boxed[:0]
         boxes = self._images.boxes[torch.from_numpy(boxed)]
         return self._model.localizer.centres(self._stored[self._rows(boxed)], self._model.box_masks(boxes))
 

@@ -8,30 +8,37 @@ from collections.abc import Mapping
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, ValidationInfo, field_validator
 
 from learners._errors import InputError
 
-Episodic = Literal["pn", "mn", "pmn", "r2d2"]
-Baseline = Literal["softmax", "softmax_reweighted", "softmax_resampled", "transfer", "transfer_top", "transfer_full"]
+BASELINES = ("softmax", "softmax_reweighted", "softmax_resampled", "transfer", "transfer_top", "transfer_full")
+ROLES = {
+    "learner": ("pn", "mn", "pmn", "r2d2", *BASELINES),
+    "pooling": ("average", "covariance"),
+    "localizer": ("none", "few_shot", "unsupervised"),
+    "backbone": ("conv4", "conv4_flat", "resnet50"),
+}
+"""The parts that may also be given by import path, with their built-in levels."""
 
 
 class Settings(BaseModel):
     """A null is filled in by `resolve`, or means that the setting is off."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    _options: dict[str, Any] = PrivateAttr(default_factory=dict)  # the parts' own settings, as `role.name`
 
-    learner: Literal[Episodic, Baseline] = Field(
-        "pn", description="pn, mn, pmn, r2d2, or a baseline: softmax[_reweighted|_resampled], transfer[_top|_full]"
+    learner: str = Field(
+        "pn", description="pn, mn, pmn, r2d2, FILE:CLASS, softmax[_reweighted|_resampled] or transfer[_top|_full]"
     )
     batch_folding: bool = Field(False, description="every image is a query against all the others")
-    localizer: Literal["none", "few_shot", "unsupervised"] = Field(
-        "none", description="how foreground is told from background"
-    )
+    localizer: str = Field("none", description="none, few_shot, unsupervised or FILE:CLASS")
     covariance_pooling: bool = Field(False, description="pool outer products instead of means")
     confusable: bool = Field(False, description="draw episodes by Confusable Learning")
 
-    backbone: Literal["conv4", "conv4_flat", "resnet50"] = Field("conv4", description="conv4, conv4_flat or resnet50")
+    pooling: str | None = Field(None, description="average, covariance or FILE:CLASS; null: as covariance_pooling says")
+    backbone: str = Field("conv4", description="conv4, conv4_flat, resnet50, timm:NAME or FILE:CLASS")
+    pretrained: bool = Field(False, description="start a timm backbone from its published weights")
     width: int = Field(64, ge=1, le=1024, description="channels of every convolution")
     mask_sharpness: float | None = Field(None, gt=0, description="s in the mask's softmax; null: 1/sqrt(width)")
     logit_scale: float | None = Field(
@@ -52,13 +59,24 @@ class Settings(BaseModel):
     )
     flip: bool = Field(False, description="mirror half the training images")
     batch_size: int = Field(128, ge=2, description="images per step of a baseline")
-    confusion: Literal["soft", "hard", "full"] = Field(
-        "soft", description="soft: probabilities; hard: counts; full: the whole matrix at every step"
+    affine: float = Field(
+        0, ge=0, le=4, description="strength of random turns, shears, scalings and shifts; 1 is small"
     )
+    confusable_tasks: Literal["separate", "pooled"] = Field(
+        "separate",
+        description="separate: a task for each target; pooled: one episode, in which all classes have queries",
+    )
+    confusion: Literal["soft", "hard", "full", "prototypes", "uniform"] = Field(
+        "soft",
+        description="a matrix of probabilities (soft) or counts (hard), renewed whole (full); prototypes; uniform",
+    )
+    prototype_temperature: float = Field(0.15, gt=0, description="of the softmax over standardised distances")
+    refresh_every: int = Field(100, ge=1, description="steps between renewals of all prototypes")
+    refresh_images: int = Field(2, ge=1, le=1000, description="images per class in such a renewal")
     measure_estimation: bool = Field(False, description="add the time and memory of one step's estimation as metrics")
     n_distractors: int = Field(5, ge=1, description="N_D, distractor classes per confusion task")
     n_tasks: int | None = Field(
-        None, ge=1, description="N_T^c, confusion tasks per step; null: 2 n_estimate // (n_distractors + 2)"
+        None, ge=1, description="N_T^c, targets per step; null: as many images as an ordinary episode"
     )
     n_estimate: int = Field(70, ge=2, description="N_T^e, classes per estimation episode")
     rho: float = Field(0.9, ge=0, le=1, description="share of the old confusion estimate that an update keeps")
@@ -79,6 +97,9 @@ class Settings(BaseModel):
     precision: Literal["float32", "bfloat16"] = Field(
         "float32", description="of the backbone in training; learners and scoring use float32"
     )
+    compile: Literal["off", "kernels", "graphs"] = Field(
+        "off", description="torch.compile the backbone in training; graphs adds CUDA graphs. For a GPU"
+    )
 
     image_size: int | None = Field(None, ge=8, le=512, description="side in pixels; null: the dataset's usual size")
     max_image_size: int | None = Field(None, ge=8, description="upper limit on the usual size")
@@ -86,6 +107,7 @@ class Settings(BaseModel):
         None, ge=1, description="a sweep lowers tuned episode sizes until a step holds this many pixels"
     )
     split_seed: int = Field(0, ge=0, description="seed of the split of classes")
+    split_by_group: bool = Field(False, description="hold out whole groups of classes")
     val_fraction: float | None = Field(
         None, gt=0, lt=1, description="share of classes for validation; null: 0.2, or 0.1 beside a published test set"
     )
@@ -111,17 +133,50 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _ignore_case(cls, value: object) -> object:
-        return value.lower() if isinstance(value, str) else value
+    def _ignore_case(cls, value: object, info: ValidationInfo) -> object:
+        is_import_path = info.field_name in ROLES and re.match("(?!timm:).*:", str(value), re.IGNORECASE)
+        return value.lower() if isinstance(value, str) and not is_import_path else value
+
+    @field_validator(*ROLES)
+    @classmethod
+    def _known_part(cls, value: str | None, info: ValidationInfo) -> str | None:
+        role = str(info.field_name)
+        if value is None or value in ROLES[role] or (role == "backbone" and value.startswith("timm:")):
+            return value
+        if (path := re.fullmatch(r"(?!timm:)(\w+(?:\.\w+)*?)(?:\.py)?:(\w+)", value)) is None:
+            other = ", timm:NAME" * (role == "backbone")
+            raise ValueError(
+                f"Write {', '.join(ROLES[role])}{other}, or an import path such as my_file:My{role.title()}"
+            )
+        return ":".join(path.groups())
 
     @field_validator("test_groups")
     @classmethod
     def _sort_groups(cls, value: str | None) -> str | None:
         return (value and ",".join(sorted({group.strip() for group in re.split("[,;]", value)} - {""}))) or None
 
+    def options(self, role: str) -> dict[str, Any]:
+        return {name.partition(".")[2]: value for name, value in self._options.items() if name.startswith(f"{role}.")}
+
+    @property
+    def timm_name(self) -> str | None:
+        return self.backbone.removeprefix("timm:") if self.backbone.startswith("timm:") else None
+
     @property
     def episodic(self) -> bool:
-        return self.learner in get_args(Episodic)
+        return self.learner not in BASELINES
+
+    @property
+    def estimates_matrix(self) -> bool:
+        return self.confusable and self.confusion in ("soft", "hard", "full")
+
+    @property
+    def keeps_prototypes(self) -> bool:
+        return self.confusable and self.confusion == "prototypes"
+
+    @property
+    def pools_tasks(self) -> bool:
+        return self.confusable and self.confusable_tasks == "pooled"
 
     @property
     def trains_on_references(self) -> bool:
@@ -130,16 +185,28 @@ class Settings(BaseModel):
 
 
 def parse(values: Mapping[str, Any]) -> Settings:
+    options = {name: value for name, value in values.items() if "." in name and name.partition(".")[0] in ROLES}
     try:
-        return Settings(**values)
+        s = Settings(**{name: value for name, value in values.items() if name not in options})
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
         if first["type"] != "extra_forbidden":
-            raise InputError(f"{name}={first['input']!r} is not allowed. {first['msg']}.") from None
+            raise InputError(
+                f"{name}={first['input']!r} is not allowed. {first['msg'].removeprefix('Value error, ')}."
+            ) from None
         close = difflib.get_close_matches(name.lower(), Settings.model_fields, n=1)
         cure = f"Did you mean {close[0]}?" if close else "`python -m learners.train --help` lists the settings."
         raise InputError(f"There is no setting {name!r}. {cure}") from None
+    s._options = options
+    if s.covariance_pooling and s.pooling not in (None, "covariance"):
+        raise InputError(
+            f"pooling={s.pooling} and covariance_pooling=true contradict each other. "
+            "Make pooling the one factor, with covariance among its levels."
+        )
+    if s.pooling in ROLES["pooling"]:  # one spelling, so that equal runs have one id
+        return s.model_copy(update={"pooling": None, "covariance_pooling": s.pooling == "covariance"})
+    return s
 
 
 def value_types() -> dict[str, type]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from learners._augmentation import mirrored_boxes, random_affine
 from learners._budget import step_cost
 from learners._images import Images
-from learners._model import Embedder
+from learners._model import Embedder, seeded
 from learners._settings import Settings
 from learners._streams import stream_seed
 
@@ -25,6 +28,15 @@ def learning_rate(s: Settings, step: int, steps: int) -> float:
     return s.lr / 2 ** (_STAGES * step // steps) if s.lr_schedule == "step" else s.lr
 
 
+@cache
+def _feature_maps(mode: str) -> Callable[[Embedder, Tensor, bool], Tensor]:
+    """One function for all of a worker's runs, so that those of one shape compile once."""
+    if mode == "off":
+        return Embedder.feature_maps
+    torch._dynamo.config.recompile_limit = 1024  # a sweep has many shapes and cells
+    return torch.compile(Embedder.feature_maps, mode="reduce-overhead" if mode == "graphs" else None)
+
+
 class Stepper(ABC):
     """Each step's randomness is a function of the seed and the step's number, so `state` need not hold any."""
 
@@ -32,7 +44,7 @@ class Stepper(ABC):
         self.s, self.images, self.seed = s, images, seed
         self.model = model.to(images.device)
         self.optimizer = torch.optim.Adam(self.model.parameters(), lr=s.lr, fused=True)
-        self.steps, self.steps_done, self.step_cost = steps, 0, step_cost(s)
+        self.steps, self.steps_done = steps, 0
         self._totals = torch.zeros(3, device=images.device)  # loss, accuracy and steps since the last report
         norms = (module for module in self.model.modules() if isinstance(module, nn.BatchNorm2d))
         self._new_norms = [norm for norm in norms if not norm.num_batches_tracked]
@@ -44,8 +56,15 @@ class Stepper(ABC):
         for norm in self._new_norms:
             # A plain mean at first, or a short run would be scored with statistics that still remember their start.
             norm.momentum = max(_MOMENTUM, 1 / (self.steps_done + 1))
-        self._learn()
+        if self.images.device.type == "cuda":  # for the dropout of a user's part
+            torch.cuda.manual_seed(stream_seed(self.seed, "parts", self.steps_done))
+        with seeded(self.seed, "parts", self.steps_done):
+            self._learn()
         self.steps_done += 1
+
+    @property
+    def images_seen(self) -> float:
+        return self.steps_done * step_cost(self.s)
 
     @abstractmethod
     def _learn(self) -> None:
@@ -59,9 +78,14 @@ class Stepper(ABC):
         if self.s.flip:
             self._reseed("augmentation")
             flipped = torch.rand(len(ids), generator=self._rng, device=ids.device) < 0.5
-            x0, y0, x1, y1 = boxes.unbind(2)
-            boxes = torch.where(flipped[:, None, None], torch.stack([1 - x1, y0, 1 - x0, y1], 2), boxes)
-        return self.model.feature_maps(self.images.inputs(ids, flipped), self.s.precision == "bfloat16"), boxes
+            boxes = mirrored_boxes(boxes, flipped)
+        inputs = self.images.inputs(ids, flipped)
+        if self.s.affine:
+            self._reseed("affine")
+            inputs, boxes = random_affine(inputs, boxes, self.s.affine, self._rng)
+        # Compiled code is specific to batch norm's momentum, which changes in the first steps.
+        mode = self.s.compile if self.steps_done >= 1 / _MOMENTUM else "off"
+        return _feature_maps(mode)(self.model, inputs, self.s.precision == "bfloat16"), boxes
 
     def _descend(self, loss: Tensor, accuracy: Tensor) -> None:
         self.optimizer.zero_grad()

@@ -1,13 +1,15 @@
-"""The few-shot trainer as a sweep's objective. Its planning hooks import no torch."""
+"""The few-shot trainer as a sweep's objective. Its planning hooks import torch only for a user's part or timm."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from learners import _data
+from learners import _data, _plugins, _sources
 from learners._data.catalogue import Catalogue
-from learners._data.split import describe, split_classes
+from learners._data.description import describe
+from learners._data.split import split_classes
 from learners._resolve import fit_ranges, resolve
 from learners._settings import parse, value_types
 
@@ -21,8 +23,8 @@ __all__ = ["few_shot"]
 
 class _FewShot:
     revision = 1
-    data_settings = ("image_size", "max_image_size", "backbone")
-    split_settings = ("split_seed", "val_fraction", "test_fraction", "test_groups")
+    data_settings = ("image_size", "max_image_size", "backbone", "pretrained")
+    split_settings = ("split_seed", "split_by_group", "val_fraction", "test_fraction", "test_groups")
     scoring_settings = (
         "protocol",
         "score_shots",
@@ -36,7 +38,10 @@ class _FewShot:
     setting_types = value_types()
     # A new setting goes here, with the value that trains as before, so that stored runs keep their ids.
     neutral: ClassVar[dict[str, Any]] = {
+        "affine": 0,
         "boxes_per": "class",
+        "compile": "off",
+        "confusable_tasks": "separate",
         "confusion": "soft",
         "flip": False,
         "full_context": False,
@@ -44,22 +49,25 @@ class _FewShot:
         "localizer_training": "joint",
         "measure_estimation": False,
         "sampling": "uniform",
+        "split_by_group": False,
     }
 
     def __call__(self, settings: Mapping[str, Any], run: Run) -> dict[str, float]:
-        from learners._run import choose_device, experiment
+        from learners._device import choose_device
+        from learners._run import experiment
 
         return experiment(settings, run, choose_device()).train_and_score()
 
     def warm_up(self) -> None:
-        from learners._run import warm_up
+        from learners._device import warm_up
 
         warm_up()
 
     def estimate(self, settings: Mapping[str, Any], run: Run) -> float:
-        from learners._run import choose_device, experiment
+        return _predicted_seconds(settings, run, trained=False)
 
-        return experiment(settings, run, choose_device()).predict_seconds()
+    def estimate_scoring(self, settings: Mapping[str, Any], run: Run) -> float:
+        return _predicted_seconds(settings, run, trained=True)
 
     def prepare(self, data: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
         s = parse(settings)
@@ -82,6 +90,24 @@ class _FewShot:
     def resolve(self, settings: Mapping[str, Any], facts: Catalogue) -> dict[str, Any]:
         return resolve(settings, facts)
 
+    def impossible(self, facts: Catalogue) -> Iterator[tuple[str, Any, str]]:
+        if not facts.has_boxes:
+            yield "localizer", "few_shot", f"{facts.name} has no boxes"
+
+    def modules(self, settings: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
+        for path in _plugins.named(parse(settings)).values():
+            for name, root in _sources.files(path, _plugins.imported(path)).items():
+                if not _sources.is_installed(root):
+                    yield root, name
+
+    def unused(self, names: Iterable[str]) -> None:
+        _plugins.check_used(names)
+
+    def export(self, files: Mapping[str, bytes], run: Mapping[str, Any]) -> dict[str, bytes]:
+        from learners._export import exported
+
+        return exported(files, run)
+
     def figures(self, analysis: Any) -> Iterator[tuple[str, str, Figure]]:
         from learners._figures import figures
 
@@ -97,6 +123,14 @@ class _FewShot:
                 f"time to adapt (confusion_adaptations down to {min(short):.2g}; it should exceed 1). Their "
                 "distractors were close to uniform, so they say little about the method."
             )
+
+
+def _predicted_seconds(settings: Mapping[str, Any], run: Run, trained: bool) -> float:
+    from learners._device import choose_device
+    from learners._duration import predict_seconds
+    from learners._run import experiment
+
+    return predict_seconds(experiment(settings, run, choose_device()), trained)
 
 
 few_shot = _FewShot()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from learners._errors import InputError
+from learners._errors import InputError, exit_status
 from learners._settings import Settings
 
 __all__ = ["main"]
@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--data", metavar="NAME|PATH", help="glyphs (synthetic; the default), omniglot, or a folder")
+    parser.add_argument("--data", metavar="NAME|PATH", help="glyphs (synthetic; the default), omniglot, or your images")
     parser.add_argument("--set", action="extend", nargs="+", default=[], metavar="NAME=VALUE", help="a setting")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
@@ -67,30 +67,31 @@ def _assignments(texts: Sequence[str]) -> dict[str, str | None]:
     return settings
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command with these arguments, and return its exit status."""
-    args = _parser().parse_args(argv)
+def _run(args: argparse.Namespace) -> int:
     from learners.objective import few_shot
 
-    try:
-        settings = _assignments(args.set)
-        data = few_shot.prepare(args.data, settings)
-        resolved = few_shot.resolve(settings, data["facts"])
-        print(f"{data['name']}: " + "\n".join(data["notes"]), file=sys.stderr)
-        from learners._run import choose_device, experiment
+    settings = _assignments(args.set)
+    data = few_shot.prepare(args.data, settings)
+    resolved = few_shot.resolve(settings, data["facts"])
+    few_shot.unused(settings.keys() - resolved.keys())
+    print(f"{data['name']}: " + "\n".join(data["notes"]), file=sys.stderr)
+    from learners._device import choose_device
+    from learners._run import experiment
 
+    try:
         run = _PrintedRun(args.seed, "final", data["path"])
         metrics = experiment(resolved, run, choose_device(args.device)).train_and_score()
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
     except FloatingPointError as error:
         print(f"The run diverged. {error} Try a lower lr.", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
     print(json.dumps({"data": data["name"], **metrics}))
     return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, and return its exit status."""
+    args = _parser().parse_args(argv)
+    return exit_status(lambda: _run(args))
 
 
 if __name__ == "__main__":

@@ -26,6 +26,31 @@ def with_arguments(space: Space, assignments: Sequence[str], seeds: int | None, 
     return validate(overridden(space.model_dump(), changes), "the command line")
 
 
+def assigned(space: Space, assignments: Sequence[str]) -> list[str]:
+    """The names that `with_arguments` has fixed in this space."""
+    return list(dict.fromkeys(_split("--set", assignment, space.fixed)[0] for assignment in assignments))
+
+
+def without_level(space: Space, name: str, level: Any) -> Space:
+    """With one level of a factor gone, and all that applied to it alone."""
+    values = space.model_dump()
+    values["factors"][name] = others = [other for other in space.factors[name] if not same(other, level)]
+
+    def narrow(condition: dict[str, Any]) -> bool:
+        """In place. Returns whether it still matches anything."""
+        if name in condition:
+            condition[name] = [other for other in others if matches({name: other}, {name: condition[name]})]
+        return condition.get(name) != []
+
+    values["exclude"] = list(filter(narrow, values["exclude"]))
+    values["cases"] = [case for case in values["cases"] if narrow(case["when"])]
+    values["tune"]["params"] = {key: p for key, p in values["tune"]["params"].items() if narrow(p["when"])}
+    if paper := values["published"]:
+        reference = space.factors[name][0]
+        paper["results"] = [row for row in paper["results"] if not same(row["cell"].get(name, reference), level)]
+    return validate(values, f"the space without {name}={spelled(level)}")
+
+
 def selection(space: Space, narrowings: Sequence[str]) -> dict[str, list[Any]]:
     """The levels that `--only` keeps, by factor."""
     only: dict[str, list[Any]] = {}

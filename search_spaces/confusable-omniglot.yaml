@@ -14,6 +14,11 @@ budgets:
     seeds: 1
     fixed: {width: 24, shots: 2, queries: 3, way: 24, n_distractors: 4, n_estimate: 24, rho: 0.5, lr: 4e-3, steps: 100,
             max_image_size: 32, max_train_classes: 64, score_draws: 1, score_images: 900, reports: 3}
+  cpu:  # minutes a run
+    data: omniglot
+    seeds: 3
+    fixed: {shots: 2, queries: 3, way: 120, n_distractors: 10, n_estimate: 120, rho: 0.5, lr: 5e-3, lr_schedule: cosine,
+            train_images: 720000, reports: 6}
   full:
     data: omniglot
     seeds: 5

@@ -37,6 +37,29 @@ budgets:
       score_images: 900
       reports: 3
 
+  # For an hour of one core, with all the training classes.
+  cpu:
+    seeds: 2
+    tune:
+      trials: 6
+      startup_trials: 3
+      per: [learner, confusable]
+      params:
+        lr: {low: 3e-3, high: 3e-2, log: true, default: 1e-2}
+        way: {low: 10, high: 80, log: true, default: 40, when: {confusable: false}}
+        n_distractors: {low: 2, high: 10, default: 3, when: {confusable: true}}
+        n_tasks: {low: 6, high: 24, default: 16, when: {confusable: true}}
+        n_estimate: {low: 10, high: 80, log: true, default: 30, when: {confusable: true}}
+        rho: {low: 0.0, high: 0.9, default: 0.3, when: {confusable: true}}
+    fixed:
+      width: 16
+      shots: 2
+      queries: 3
+      train_images: 45000
+      max_image_size: 32
+      score_draws: 1
+      reports: 2
+
   # For GPUs.
   full:
     seeds: 5

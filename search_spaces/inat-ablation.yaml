@@ -12,6 +12,10 @@ budgets:
     seeds: 1
     fixed: {width: 24, way: 10, shots: 3, queries: 5, localizer_images: 1, train_images: 20000, lr: 5e-3,
             max_image_size: 32, score_draws: 2, score_images: 1500, reports: 3}
+  cpu:  # a minute a run on 20,000 images
+    seeds: 3
+    fixed: {width: 24, way: 10, shots: 5, queries: 15, localizer_images: 5, train_images: 80000, lr: 3e-3, flip: true,
+            max_image_size: 48, reports: 2}
   full:
     data: meta-inat
     seeds: 4

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from learners._backbones import fused
+from learners._backbones.backbone import Backbone
 
 
 class _Block(nn.Module):
@@ -21,15 +25,20 @@ class _Block(nn.Module):
         return x if self.signed else functional.relu(functional.max_pool2d(x, 2))
 
 
-class Conv4(nn.Sequential):
+class Conv4(nn.Sequential, Backbone):
     """Three full blocks and a signed fourth: 84 px gives a 10×10 map, 28 px a 3×3 one."""
 
     stride = 8
-    flat = False
 
     def __init__(self, channels: int, width: int) -> None:
         first = [_Block(inputs, width, signed=False) for inputs in (channels, width, width)]
         super().__init__(*first, _Block(width, width, signed=not self.flat))
+        self.width = width
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.compiler.is_compiling() and fused.applies(input, self.width, self.training):
+            return fused.forward(self, input)
+        return super().forward(input)
 
 
 class Conv4Flat(Conv4):

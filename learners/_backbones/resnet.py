@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from learners._backbones.backbone import Backbone
+
 WEIGHTS = "resnet50.a1_in1k"
 STEM_CHANNELS = 512
 
@@ -15,12 +17,12 @@ class ResnetStem(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, pretrained: bool = True) -> None:
         import timm
 
         super().__init__()
         with torch.random.fork_rng(devices=[]):
-            net = timm.create_model(WEIGHTS, pretrained=True)
+            net = timm.create_model(WEIGHTS, pretrained=pretrained)
         stages = (net.get_submodule(name) for name in ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2"))
         self.layers = nn.Sequential(*stages, nn.MaxPool2d(2)).to(memory_format=torch.channels_last)
         config = timm.data.resolve_model_data_config(net)
@@ -31,11 +33,10 @@ class ResnetStem(nn.Module):
         return self.layers(((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
 
 
-class ResnetTop(nn.Sequential):
+class ResnetTop(nn.Sequential, Backbone):
     """What is trained on the stem's features: 128 and then 64 channels at the usual width."""
 
-    stride = 16
-    flat = False
+    stride: int = 16
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__(

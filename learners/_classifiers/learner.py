@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 Classifier = Callable[[Tensor], Tensor]
 """Queries [T, Q, D] to logits [T, Q, way]."""
@@ -16,9 +17,14 @@ Classifier = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class References:
-    features: Tensor  # [T, R, D]
-    labels: Tensor  # [R]
-    present: Tensor  # [T, R]; an absent reference must have no effect
+    """The labelled images of T tasks. Every class has at least one that is present; sizes may differ."""
+
+    features: Tensor
+    """[T, R, D]"""
+    labels: Tensor
+    """[R] in 0..way-1, the same in every task."""
+    present: Tensor
+    """[T, R]. A small class is padded with absent references, which must have no effect."""
     way: int
 
     def class_sums(self, values: Tensor) -> Tensor:
@@ -27,7 +33,7 @@ class References:
         return sums.index_add(1, self.labels, values * self.present[..., None])
 
     def counts(self) -> Tensor:
-        """[T, way, 1]"""
+        """The present references of each class: [T, way, 1]."""
         return self.class_sums(torch.ones_like(self.features[..., :1]))
 
     def own_class(self, count: int) -> Tensor:
@@ -36,7 +42,10 @@ class References:
 
 
 class Learner(nn.Module, ABC):
-    """Logits are multiplied by a learned positive scalar, which starts at `initial_scale`."""
+    """`scale` is a learned positive factor for the logits, which starts at `initial_scale`.
+
+    The constructor receives `dimensions`, which is D, if it has a parameter of that name.
+    """
 
     initial_scale = 1.0
 
@@ -49,8 +58,30 @@ class Learner(nn.Module, ABC):
         return self.log_scale.exp()
 
     @abstractmethod
-    def fit(self, references: References) -> Classifier: ...
+    def fit(self, references: References) -> Classifier:
+        """A function that classifies each query by itself, and may be called many times."""
 
-    @abstractmethod
     def fold(self, references: References, count: int) -> Tensor:
-        """Logits [T, count, way] of the first `count` references, each against all the others."""
+        """Logits [T, count, way] of the first `count` references, each against all the others.
+
+        This generic form fits once for every query; override it if there is a closed one.
+        """
+        labels = references.labels
+        slots = torch.arange(len(labels), device=labels.device)
+        groups = [slots[:count][labels[:count] == label] for label in labels[:count].unique().tolist()]
+
+        def classify(features: Tensor, queries: Tensor) -> Tensor:
+            """Queries of one class, as so many tasks: in each, the first query takes the slot that is left out."""
+            kept = slots[slots != queries[0]]
+            others = torch.where(kept == queries[:, None], queries[0], kept)
+            tasks = References(
+                features[:, others].flatten(0, 1),
+                labels[kept],
+                references.present[:, others].flatten(0, 1),
+                references.way,
+            )
+            return self.fit(tasks)(features[:, queries].flatten(0, 1)[:, None]).reshape(len(features), len(queries), -1)
+
+        # Computed again in the backward pass, so that memory holds the fits of one class at a time.
+        logits = [checkpoint(classify, references.features, group, use_reentrant=False) for group in groups]
+        return torch.cat(logits, 1)[:, torch.cat(groups).argsort()]

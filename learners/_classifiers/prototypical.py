@@ -13,10 +13,10 @@ class PrototypicalNetwork(Learner):
 
     def fit(self, references: References) -> Classifier:
         prototypes = references.class_sums(references.features) / references.counts()
-        lengths = prototypes.square().sum(2)[:, None]
+        offsets, weights = -self.scale * prototypes.square().sum(2)[:, None], 2 * self.scale * prototypes.mT
 
         def classify(queries: Tensor) -> Tensor:
-            return self.scale * (2 * queries @ prototypes.mT - lengths - queries.square().sum(2, keepdim=True))
+            return torch.baddbmm(offsets - self.scale * queries.square().sum(2, keepdim=True), queries, weights)
 
         return classify
 

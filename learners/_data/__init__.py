@@ -4,12 +4,28 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from learners._data import cache, folders, fungi, glyphs, imagenet64, meta_inat, mini_imagenet, omniglot, tiny_imagenet
+from learners._data import (
+    cache,
+    coco,
+    cub,
+    folders,
+    fungi,
+    glyphs,
+    imagenet64,
+    manifest,
+    meta_inat,
+    mini_imagenet,
+    omniglot,
+    tiny_imagenet,
+)
+from learners._data.files import opened
+from learners._data.listing import Listing
 from learners._data.source import Source
 from learners._errors import InputError
 from learners._settings import Settings
 
 DEFAULT = "glyphs"
+_OWN = "class folders, a zip of them, a CSV or Parquet manifest, or COCO JSON"
 _AT_HAND = {"glyphs": glyphs.source, "omniglot": omniglot.download}
 _TO_OBTAIN = {
     "meta-inat": meta_inat,
@@ -18,16 +34,25 @@ _TO_OBTAIN = {
     "mini-imagenet": mini_imagenet,
     "tiny-imagenet": tiny_imagenet,
 }
-# Each returns None for a layout that is not its own. The most general one is last.
-_LAYOUTS = [module.recognise for module in (omniglot, *_TO_OBTAIN.values(), folders)]
+# Each returns None for a layout that is not its own.
+_PUBLISHED = [module.recognise for module in (omniglot, *_TO_OBTAIN.values())]
 _RESNET_SIZE = 224
 
 
 def prepare(data: str | None, s: Settings) -> Path:
     """The cache folder that holds `data` at the image size of these settings."""
     source = _find(data or DEFAULT)
-    usual = _RESNET_SIZE if s.backbone == "resnet50" else source.image_size
+    usual = _pretrained_size(s) or source.image_size
     return cache.decoded(source, s.image_size or min(usual, s.max_image_size or usual))
+
+
+def _pretrained_size(s: Settings) -> int | None:
+    """The side of the images that the backbone's weights were trained on."""
+    if s.timm_name and s.pretrained:
+        from learners._backbones.timm_model import configuration
+
+        return configuration(s.timm_name, True).input_size[-1]
+    return _RESNET_SIZE if s.backbone == "resnet50" else None
 
 
 def _find(data: str) -> Source:
@@ -36,10 +61,30 @@ def _find(data: str) -> Source:
         return _AT_HAND[name]()
     if name in _TO_OBTAIN and not path.exists():
         raise InputError(f"{data} cannot be downloaded for you. {_TO_OBTAIN[name].HELP} Then add --data PATH.")
-    for recognise in _LAYOUTS if path.is_dir() else [tiny_imagenet.recognise] if path.is_file() else []:
-        if source := recognise(path):
-            return source
-    if not path.is_dir():
+    if not path.exists():
         names = ", ".join([*_AT_HAND, *_TO_OBTAIN])
-        raise InputError(f"--data {data} is not a folder. Give a folder of images, or one of: {names}.")
-    raise InputError(f"{data} has no images in subfolders. Give each class a subfolder, as in {data}/sparrow/1.jpg.")
+        raise InputError(f"{data} is not a folder or a file. Give the path of your images, or one of: {names}.")
+    for recognise in _PUBLISHED if path.is_dir() else [tiny_imagenet.recognise]:
+        try:
+            if source := recognise(path):
+                return source
+        except InputError as error:
+            if recognise not in (fungi.recognise, mini_imagenet.recognise):
+                raise
+            raise InputError(
+                f"{error} Its train and val files make {data} look like Fungi or mini-ImageNet; if it is neither, "
+                "give one manifest or COCO file, or move them."
+            ) from None
+    return own_images(path).source()
+
+
+def own_images(path: Path) -> Listing:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give {_OWN}.")
+    if files := opened(path):
+        return cub.listing(files) or folders.listing(files)
+    if path.suffix.lower() in manifest.SUFFIXES:
+        return manifest.listing(path)
+    if path.suffix.lower() == ".json":
+        return coco.listing(path)
+    raise InputError(f"{path} is none of {_OWN}. Save a workbook as CSV UTF-8, and unpack other archives.")

@@ -12,9 +12,11 @@ import os
 import shutil
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -22,11 +24,12 @@ from filelock import FileLock
 from learners._data.catalogue import Catalogue
 from learners._data.digests import cache_root
 from learners._data.source import Chunk, ImageClass, Source, Unreadable
-from learners._errors import InputError
+from learners._errors import InputError, some
 
-_REVISION = 1  # raise it when a loader's output changes
+_REVISION = 2  # raise it when a loader's output changes
 _PROGRESS_SECONDS = 5
-PIXELS, BOXES = "pixels.u8", "boxes.npy"
+_DARK = 26  # a tenth of white
+PIXELS, BOXES, NAMES = "pixels.u8", "boxes.npy", "names.json"
 
 
 def decoded(source: Source, image_size: int) -> Path:
@@ -47,6 +50,12 @@ def decoded(source: Source, image_size: int) -> Path:
     return folder
 
 
+def pixel_array(folder: Path, catalogue: Catalogue) -> np.ndarray:
+    """uint8 [N, side, side, channels]. Read-only, since a writable mapping may not be larger than the memory."""
+    shape = (sum(catalogue.sizes), catalogue.image_size, catalogue.image_size, catalogue.channels)
+    return np.memmap(folder / PIXELS, np.uint8, mode="r", shape=shape)
+
+
 def _decode_all(chunks: Sequence[Chunk], folder: Path, workers: int) -> list[Path]:
     paths, shown = [folder / f"{number}.json" for number in range(len(chunks))], time.monotonic()
     pool = ThreadPoolExecutor(workers)  # Pillow releases the interpreter while it decodes and resizes
@@ -64,44 +73,56 @@ def _decode(chunk: Chunk, path: Path) -> None:
     """The pixels go beside `path`, which appears last and so marks the chunk as done."""
     if path.exists():
         return
-    labels, boxes, unreadable = [], [], []
+    found: dict[str, list[Any]] = {key: [] for key in ("labels", "boxes", "names", "unreadable", "lost_boxes")}
     with path.with_suffix(".u8").open("wb") as pixels:
         for label, sample in chunk():
             if isinstance(sample, Unreadable):
-                unreadable.append(f"{sample.name} ({sample.reason})")
+                found["unreadable"].append(f"{sample.name} ({sample.reason})")
             else:
                 pixels.write(sample.pixels.tobytes())
-                labels.append(label)
-                boxes.append(sample.boxes)
+                found["labels"].append(label)
+                found["boxes"].append(sample.boxes)
+                found["names"].append(sample.name)
+                found["lost_boxes"] += [sample.name] * sample.lost_box
         pixels.flush()
         os.fsync(pixels.fileno())
-    path.with_suffix(".part").write_text(json.dumps({"labels": labels, "boxes": boxes, "unreadable": unreadable}))
+    path.with_suffix(".part").write_text(json.dumps(found))
     path.with_suffix(".part").rename(path)
 
 
 def _merge(source: Source, image_size: int, classes: Sequence[ImageClass], paths: list[Path], folder: Path) -> None:
     chunks = [json.loads(path.read_text()) for path in paths]
     labels = np.array([label for chunk in chunks for label in chunk["labels"]], int)
-    unreadable = tuple(name for chunk in chunks for name in chunk["unreadable"])
+    unreadable = (*source.left_out, *(name for chunk in chunks for name in chunk["unreadable"]))
     if not len(labels):
         problems = "; ".join(unreadable[:3]) or "it lists none in a usable class"
         raise InputError(f"No image of {source.name} can be read: {problems}. Check the files and their layout.")
     image_bytes = sum(path.with_suffix(".u8").stat().st_size for path in paths) // len(labels)
     # Padded with empty boxes, which cover nothing.
     boxes = np.zeros((len(labels), max(len(found) for chunk in chunks for found in chunk["boxes"]), 4), np.float32)
-    places = iter(np.argsort(np.argsort(labels, kind="stable")).tolist())
+    order, files = np.argsort(labels, kind="stable"), [name for chunk in chunks for name in chunk["names"]]
+    labels, files, places = labels[order], [files[index] for index in order], iter(np.argsort(order).tolist())
+    copies: dict[bytes, list[int]] = defaultdict(list)
+    dark: list[str] = []
     with (folder / PIXELS).open("w+b") as merged:
         for path, chunk in zip(paths, chunks, strict=True):
             with path.with_suffix(".u8").open("rb") as pixels:
                 for found, place in zip(chunk["boxes"], places, strict=False):
                     merged.seek(place * image_bytes)
-                    merged.write(pixels.read(image_bytes))
+                    merged.write(image := pixels.read(image_bytes))
+                    copies[hashlib.sha256(image).digest()].append(place)
+                    dark += [files[place] or f"image {place}"] * bool(np.frombuffer(image, np.uint8).max() < _DARK)
                     if found:
                         boxes[place, : len(found)] = found
         merged.seek(0)
         digest = hashlib.file_digest(merged, "sha256")
         os.fsync(merged.fileno())
     np.save(folder / BOXES, boxes)
+    (folder / NAMES).write_text(json.dumps(files))
+    odd = {
+        "Images with an empty box, or one outside them": [name for chunk in chunks for name in chunk["lost_boxes"]],
+        "Nearly black images, as when 8 or 12 bits are stored in 16": dark,
+    }
     sizes = tuple(np.bincount(labels, minlength=len(classes)).tolist())
     names, groups, parts = zip(*((c.name, c.group, c.part) for c in classes), strict=True)
     digest.update(boxes.tobytes())
@@ -127,4 +148,7 @@ def _merge(source: Source, image_size: int, classes: Sequence[ImageClass], paths
         split_by_group=source.split_by_group,
         flippable=source.flippable,
         fractions=source.fractions,
+        notes=(*source.notes, *(f"{title} ({len(found):,}): {some(found)}" for title, found in odd.items() if found)),
+        boxed=tuple(np.bincount(labels[boxes.any((1, 2))], minlength=len(classes)).tolist()),
+        twins=tuple([(int(labels[i]), files[i] or f"image {i}") for i in ids] for ids in copies.values() if ids[1:]),
     ).save(folder)

@@ -11,7 +11,7 @@ _FILE = "catalogue.json"
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Images are stored class by class. The fields after `parts` are those of the `Source`."""
+    """Images are stored class by class."""
 
     name: str
     fingerprint: str  # of the decoded images, boxes and classes
@@ -27,6 +27,9 @@ class Catalogue:
     split_by_group: bool = False
     flippable: bool = True
     fractions: tuple[float, float] | None = None
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    boxed: tuple[int, ...] = field(default=(), compare=False)  # images with a box, by class
+    twins: tuple[list[tuple[int, str]], ...] = field(default=(), compare=False)  # identical images' classes and names
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(asdict(self)), encoding="utf-8")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ def cache_root() -> Path:
     return Path(os.environ.get("FEWSWEEP_CACHE") or user_cache_path("fewsweep")).resolve()
 
 
-def digest_files(root: Path, names: Sequence[str]) -> str:
+def digest_files(root: Path, names: Sequence[str], most_bytes: float = math.inf) -> str:
     """A hash of the files' names and bytes. The bytes are read again only when a file's size or times have changed."""
     signature = hashlib.sha256(os.fsencode(root.resolve()))
     for name in names:
@@ -29,15 +30,18 @@ def digest_files(root: Path, names: Sequence[str]) -> str:
         digest = hashlib.sha256(ascii(list(names)).encode())
         with ThreadPoolExecutor() as pool:
             for start in range(0, len(names), 4096):
-                digest.update(b"".join(pool.map(_digest, (root / name for name in names[start : start + 4096]))))
+                parts = pool.map(lambda name: _digest(root / name, most_bytes), names[start : start + 4096])
+                digest.update(b"".join(parts))
         memo.parent.mkdir(parents=True, exist_ok=True)
         memo.write_text(known := digest.hexdigest())
     return known
 
 
-def _digest(path: Path) -> bytes:
+def _digest(path: Path, most_bytes: float) -> bytes:
     try:
         with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size > most_bytes:
+                return b"too large"
             return hashlib.file_digest(file, "sha256").digest()
     except OSError:  # named later, when it fails to decode
         return b"unreadable"

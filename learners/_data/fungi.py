@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from learners._data import coco
-from learners._data.photographs import Folder, photograph_source
+from learners._data.files import Folder
+from learners._data.photographs import photograph_source
 from learners._data.source import Source
 
 HELP = (

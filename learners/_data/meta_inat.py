@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from learners._data import coco
-from learners._data.photographs import Folder, photograph_source
+from learners._data.files import Folder
+from learners._data.photographs import photograph_source
 from learners._data.source import ImageClass, Source
 
 HELP = (

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from PIL import Image
 
-from learners._data.photographs import Folder, Photograph, photograph_source
+from learners._data import tables
+from learners._data.files import Folder
+from learners._data.photographs import Photograph, photograph_source
 from learners._data.source import Box, ImageClass, Source
 from learners._errors import InputError
 
@@ -74,27 +75,8 @@ def _boxes(root: Path, labels: dict[str, str]) -> dict[str, tuple[Box, ...]]:
 
 
 def _columns(path: Path, *names: str) -> Iterator[list[str]]:
-    """Two columns, from below the first line that names them."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from None
-    for start, line in enumerate(lines):
-        for separator in ",;\t|":
-            header = [
-                cell.strip().lower()
-                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            ]
-            if set(names) <= set(header):
-                rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
-                for number, row in enumerate(rows, start + 2):
-                    cells = dict(zip(header, map(str.strip, row), strict=False))
-                    values = [cells.get(name, "") for name in names]
-                    if any(values) and not all(values):
-                        raise InputError(
-                            f"{path}, line {number} lacks its {names[values.index('')]}. Mend or remove it."
-                        )
-                    if any(values) and [value.lower() for value in values] != list(names):
-                        yield values
-                return
-    raise InputError(f"{path} has no header with the columns {' and '.join(names)}. Add that line.")
+    for where, row in tables.rows(path, dict.fromkeys(names, ()), names):
+        for name in names:
+            if not row[name]:
+                raise InputError(f"{where} lacks its {name}. Mend or remove it.")
+        yield [row[name] for name in names]

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from learners._data.digests import cache_root
-from learners._data.photographs import Folder, Zip
+from learners._data.files import Folder, Zip
 from learners._data.source import Box, Chunk, ImageClass, Sample, Source, Unreadable
 from learners._errors import InputError
 
@@ -94,9 +94,9 @@ def _decode(files: Folder, name: str, image_size: int) -> Sample | Unreadable:
         return Unreadable(name, type(error).__name__)
     x0, y0, x1, y1 = ink.getbbox() or (0, 0, ink.width, ink.height)
     pixels = np.asarray(ink.resize((image_size, image_size), Image.Resampling.LANCZOS))
-    return Sample(pixels[..., None], ((x0 / ink.width, y0 / ink.height, x1 / ink.width, y1 / ink.height),))
+    return Sample(pixels[..., None], ((x0 / ink.width, y0 / ink.height, x1 / ink.width, y1 / ink.height),), name)
 
 
 def _quarter_turn(sample: Sample) -> Sample:
     boxes: tuple[Box, ...] = tuple((y0, 1 - x1, y1, 1 - x0) for x0, y0, x1, y1 in sample.boxes)
-    return Sample(np.rot90(sample.pixels), boxes)
+    return Sample(np.rot90(sample.pixels), boxes, sample.name)

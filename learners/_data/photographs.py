@@ -1,24 +1,27 @@
-"""Datasets of image files, in a folder or a zip."""
+"""Datasets of image files, and the decoding of one."""
 
 from __future__ import annotations
 
 import hashlib
 import io
-import zipfile
+import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
-from learners._data.digests import digest_files
+from learners._data.files import Folder
 from learners._data.source import Box, Chunk, ImageClass, Sample, Source, Unreadable
 from learners._errors import InputError
 
 _CHUNK = 500
+_CHANGES = "FLIP_LEFT_RIGHT ROTATE_180 FLIP_TOP_BOTTOM TRANSPOSE ROTATE_270 TRANSVERSE ROTATE_90"
+_UPRIGHT = dict(enumerate(_CHANGES.split(), 2))  # by EXIF orientation
+# Pillow warns from half its limit, and refuses past it, before it decodes anything.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,43 +29,8 @@ class Photograph:
     name: str  # below the root
     key: Hashable  # of its class
     boxes: tuple[Box, ...] = ()  # in pixels, with x1 and y1 just past the box
-    size: tuple[int, int] | None = None  # that the boxes were drawn at, if the file may have been resized since
-
-
-class Folder:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-
-    def names(self, pattern: str) -> list[str]:
-        return sorted(path.relative_to(self.root).as_posix() for path in self.root.glob(pattern))
-
-    def read(self, name: str) -> bytes:
-        return (self.root / name).read_bytes()
-
-    def digest(self, names: Sequence[str]) -> str:
-        return digest_files(self.root, names)
-
-
-class Zip(Folder):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        try:
-            self._archive = zipfile.ZipFile(path)
-        except zipfile.BadZipFile as error:
-            raise InputError(f"{path} is damaged ({error}). Download it again.") from None
-
-    def names(self, pattern: str) -> list[str]:
-        """Those that end as the pattern does, at any depth."""
-        return sorted(name for name in self._archive.namelist() if Path(name).match(pattern.removeprefix("**/")))
-
-    def read(self, name: str) -> bytes:
-        try:
-            return self._archive.read(name)
-        except (KeyError, zipfile.BadZipFile) as error:
-            raise OSError(error) from None
-
-    def digest(self, names: Sequence[str]) -> str:
-        return digest_files(self.root.parent, [self.root.name])
+    size: tuple[float, float] | None = None  # that the boxes were drawn at, if the file may have been resized since
+    upright: bool = False  # whether they were drawn on the image as a viewer turns it, not as it is stored
 
 
 def photograph_source(
@@ -77,33 +45,80 @@ def photograph_source(
     labels = {key: label for label, key in enumerate(classes)}
     kept = [photograph for photograph in photographs if photograph.key in labels]
 
-    def decode(side: int, start: int) -> Iterator[tuple[int, Sample | Unreadable]]:
+    def chunk(side: int, start: int) -> Iterator[tuple[int, Sample | Unreadable]]:
         return (
             (labels[photograph.key], _decode(files, photograph, side)) for photograph in kept[start : start + _CHUNK]
         )
 
     def read(side: int) -> tuple[list[ImageClass], list[Chunk]]:
-        return list(classes.values()), [partial(decode, side, start) for start in range(0, len(kept), _CHUNK)]
+        return list(classes.values()), [partial(chunk, side, start) for start in range(0, len(kept), _CHUNK)]
 
-    listing = ascii((classes, kept, files.digest([photograph.name for photograph in kept])))
+    listing = ascii((classes, kept, facts, files.digest([photograph.name for photograph in kept])))
     return Source(name, hashlib.sha256(listing.encode()).hexdigest(), image_size, read, **facts)
 
 
 def _decode(files: Folder, photograph: Photograph, side: int) -> Sample | Unreadable:
+    if isinstance(found := upright(files, photograph), Unreadable):
+        return found
+    image, boxes = found
+    kept = tuple((x0, y0, x1, y1) for x0, y0, x1, y1 in boxes.clip(0, 1).tolist() if x1 > x0 and y1 > y0)
+    return Sample(squashed(image, side), kept, photograph.name, len(kept) < len(boxes))
+
+
+def upright(files: Folder, photograph: Photograph) -> tuple[Image.Image, np.ndarray] | Unreadable:
+    """In RGB, with its boxes [B, 4] as fractions of its sides."""
     try:
         with Image.open(io.BytesIO(files.read(photograph.name))) as stored:
-            # Boxes refer to the pixels as they are stored.
-            image = _rgb(stored if photograph.boxes else ImageOps.exif_transpose(stored))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        return Unreadable(photograph.name, type(error).__name__)
-    fractions = (np.reshape(photograph.boxes, (-1, 4)) / np.tile(photograph.size or image.size, 2)).clip(0, 1).tolist()
-    boxes = tuple((x0, y0, x1, y1) for x0, y0, x1, y1 in fractions if x1 > x0 and y1 > y0)
-    return Sample(np.asarray(image.resize((side, side), Image.Resampling.LANCZOS)), boxes)
+            turned = photograph.upright or not photograph.boxes
+            image = rgb(oriented(stored) if turned else stored)
+            boxes = np.reshape(photograph.boxes, (-1, 4)) / np.tile(photograph.size or image.size, 2)
+            if photograph.upright and photograph.size and _lies(image.size) == -_lies(photograph.size) != 0:
+                if image.size != stored.size:  # drawn as stored after all
+                    boxes = _turned(boxes, stored.getexif()[ExifTags.Base.Orientation])
+                elif photograph.boxes:
+                    raise ValueError("its boxes were drawn with width and height the other way round")
+    except Image.DecompressionBombError:
+        return Unreadable(photograph.name, f"past the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels")
+    except FileNotFoundError:
+        return Unreadable(photograph.name, "missing")
+    except InputError as error:
+        return Unreadable(photograph.name, str(error).rstrip("."))
+    except (OSError, ValueError, SyntaxError) as error:
+        unknown = isinstance(error, Image.UnidentifiedImageError)
+        return Unreadable(photograph.name, "not an image that Pillow reads" if unknown else str(error))
+    return image, boxes
 
 
-def _rgb(image: Image.Image) -> Image.Image:
+def squashed(image: Image.Image, side: int) -> np.ndarray:
+    return np.asarray(image.resize((side, side), Image.Resampling.LANCZOS))
+
+
+def oriented(image: Image.Image) -> Image.Image:
+    """As a viewer shows it. Pillow's `exif_transpose` also rewrites the other tags, and fails on a malformed one."""
+    image.load()
+    change = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if change is None else image.transpose(Image.Transpose[change])
+
+
+def rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "F" or (image.mode == "I" and not 255 < np.asarray(image).max() < 65536):
+        raise ValueError("32 bits a pixel, on an unknown scale")
     if image.mode.startswith("I"):  # 16 bits, which Pillow's own conversion would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _lies(size: tuple[float, float]) -> int:
+    return int(np.sign(size[0] - size[1]))
+
+
+def _turned(boxes: np.ndarray, orientation: int) -> np.ndarray:
+    """Fractions of the stored image to those of the upright one, for the EXIF orientations that swap the sides."""
+    y0, x0, y1, x1 = boxes.T
+    if orientation in (6, 7):
+        x0, x1 = 1 - x1, 1 - x0
+    if orientation in (7, 8):
+        y0, y1 = 1 - y1, 1 - y0
+    return np.stack([x0, y0, x1, y1], 1)

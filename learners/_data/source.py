@@ -15,6 +15,8 @@ Box = tuple[float, float, float, float]
 class Sample:
     pixels: np.ndarray  # uint8 [side, side, channels]
     boxes: tuple[Box, ...] = ()
+    name: str = ""  # of its file
+    lost_box: bool = False  # one was empty, or wholly outside the image
 
 
 @dataclass(frozen=True)
@@ -45,4 +47,6 @@ class Source:
     flippable: bool = True
     fractions: tuple[float, float] | None = None  # of validation and test classes, where a paper gives them
     published_classes: int | None = None
+    left_out: tuple[str, ...] = ()  # images that `read` does not try, each with its reason
+    notes: tuple[str, ...] = ()  # how the layout was understood
     parallel: bool = True  # false where a chunk is large

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,7 +11,6 @@ from learners._errors import InputError
 from learners._settings import Settings
 from learners._streams import stream_seed
 
-_MOST_NAMED = 200
 LONG_TAIL_SHARE = 5  # the long-tail protocol takes one image in five as a reference
 
 
@@ -27,12 +25,22 @@ class Split:
     val_fraction: float | None  # None where the part is given
     test_fraction: float | None
 
+    @property
+    def parts(self) -> dict[str, tuple[int, ...]]:
+        return {"training": self.train, "validation": self.val, "test": self.test}
+
 
 def split_classes(catalogue: Catalogue, s: Settings) -> Split:
     train_minimum = s.shots + (s.queries if s.sampling == "proportional" and s.episodic and not s.confusable else 1)
     scored_minimum = LONG_TAIL_SHARE if s.protocol == "long_tail" else s.score_shots + 1
     fractions, minimums = (s.val_fraction, s.test_fraction), (train_minimum, scored_minimum)
-    return _split(catalogue, s.split_seed, fractions, s.test_groups, s.max_train_classes, minimums)
+    if s.split_by_group and not all(catalogue.groups):
+        raise InputError(
+            f"split_by_group needs a group for every class, but {catalogue.classes[catalogue.groups.index('')]} of "
+            f"{catalogue.name} has none. Nest the class folders in group folders, or give a manifest a group column."
+        )
+    by_group = s.split_by_group or catalogue.split_by_group
+    return _split(catalogue, by_group, s.split_seed, fractions, s.test_groups, s.max_train_classes, minimums)
 
 
 def _parts(catalogue: Catalogue, test_groups: str | None) -> list[str]:
@@ -51,6 +59,7 @@ def _parts(catalogue: Catalogue, test_groups: str | None) -> list[str]:
 @lru_cache(maxsize=64)
 def _split(
     catalogue: Catalogue,
+    by_group: bool,
     seed: int,
     fractions: tuple[float | None, float | None],
     test_groups: str | None,
@@ -62,7 +71,7 @@ def _split(
     val_fraction = None if "val" in parts else fractions[0] or usual[0]
     test_fraction = None if "test" in parts else fractions[1] or usual[1]
     units: dict[str, list[int]] = defaultdict(list)
-    for index, name in enumerate(catalogue.groups if catalogue.split_by_group else catalogue.classes):
+    for index, name in enumerate(catalogue.groups if by_group else catalogue.classes):
         if not parts[index]:
             units[name].append(index)
     # Ordered by a hash of the name, which no library's release can change.
@@ -83,9 +92,10 @@ def _split(
     def usable(part: list[int], minimum: int, role: str) -> list[int]:
         kept = [index for index in part if catalogue.sizes[index] >= minimum]
         if len(kept) < 2:
+            groups = f" and {len(units)} groups to share out" * by_group
             raise InputError(
                 f"{catalogue.name} leaves {len(kept)} {role} classes with at least {minimum} images (it has "
-                f"{len(catalogue.classes)} classes in all), and 2 are needed. Add classes or images, or lower "
+                f"{len(catalogue.classes)} classes in all{groups}), and 2 are needed. Add classes or images, or lower "
                 "shots and score_shots, or change val_fraction and test_fraction."
             )
         too_small.extend(set(part) - set(kept))
@@ -102,21 +112,3 @@ def _split(
         val_fraction,
         test_fraction,
     )
-
-
-def describe(catalogue: Catalogue, split: Split) -> list[str]:
-    """What a user should know of the data: its size, and everything that was left out."""
-    lines = [
-        f"{sum(catalogue.sizes):,} images at {catalogue.image_size} px; {len(split.train):,} training, "
-        f"{len(split.val):,} validation and {len(split.test):,} test classes"
-    ]
-    if split.too_small:
-        names = _some([f"{catalogue.classes[index]} ({catalogue.sizes[index]})" for index in split.too_small])
-        lines.append(f"Classes left out for too few images ({len(split.too_small)}): {names}")
-    if catalogue.unreadable:
-        lines.append(f"Images left out as unreadable ({len(catalogue.unreadable):,}): {_some(catalogue.unreadable)}")
-    return lines
-
-
-def _some(names: Sequence[str]) -> str:
-    return "; ".join(names[:_MOST_NAMED]) + "; …" * (len(names) > _MOST_NAMED)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import posixpath
 from pathlib import Path
 
-from learners._data.photographs import Folder, Photograph, Zip, photograph_source
+from learners._data.files import opened
+from learners._data.photographs import Photograph, photograph_source
 from learners._data.source import ImageClass, Source
 from learners._data.wordnet import group_of_wnid
 from learners._errors import InputError
@@ -17,9 +18,8 @@ HELP = (
 
 
 def recognise(path: Path) -> Source | None:
-    if path.is_file() and path.suffix.lower() != ".zip":
+    if (files := opened(path)) is None:
         return None
-    files = Zip(path) if path.is_file() else Folder(path)
     lists = files.names("train/n*/n*_boxes.txt") or files.names("*/train/n*/n*_boxes.txt")
     if not lists:
         return None

@@ -5,16 +5,16 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from learners._episodes.distractors import Distractors
 from learners._episodes.episode import ClassPool, Episode
 
-_BELOW_ANY_LOG = -200.0  # the logarithm of the smallest float32 is −103
 
-
-class ConfusionEstimate:
-    """E [K, K], where E_ij estimates the probability that an image of class i is taken for class j."""
+class ConfusionEstimate(Distractors):
+    """`learned` is E [K, K], where E_ij estimates the probability that an image of class i is taken for class j."""
 
     def __init__(self, classes: int, rho: float, device: torch.device) -> None:
-        self.matrix = torch.full((classes, classes), 1 / classes, device=device)
+        super().__init__(classes, device)
+        self.learned = torch.full((classes, classes), 1 / classes, device=device)
         self.rho = rho
 
     def observe(self, episode: Episode, probabilities: Tensor) -> None:
@@ -28,18 +28,11 @@ class ConfusionEstimate:
         sums.index_add_(0, episode.labels[episode.queries], probabilities * present)
         observed = sums / sums.sum(1, keepdim=True)
         rows, columns = episode.classes[0, :, None], episode.classes[0]
-        window = self.matrix[rows, columns]
-        self.matrix[rows, columns] = self.rho * window + (1 - self.rho) * observed * window.sum(1, keepdim=True)
+        window = self.learned[rows, columns]
+        self.learned[rows, columns] = self.rho * window + (1 - self.rho) * observed * window.sum(1, keepdim=True)
 
-    def draw_distractors(self, targets: Tensor, count: int, rng: torch.Generator) -> Tensor:
-        """[T, count] without replacement, in proportion to each target's row (Gumbel top-k).
-
-        When the positive entries run out, the rest are drawn uniformly.
-        """
-        weights = self.matrix[targets]
-        uniform = torch.rand(weights.shape, generator=rng, device=weights.device).clamp_min(1e-20)
-        keys = torch.where(weights > 0, weights.log() - (-uniform.log()).log(), _BELOW_ANY_LOG + uniform)
-        return keys.scatter(1, targets[:, None], -torch.inf).topk(count).indices
+    def weights(self, targets: Tensor) -> Tensor:
+        return self.learned[targets]
 
 
 def confusion_episode(

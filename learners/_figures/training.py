@@ -43,11 +43,7 @@ def losses(analysis: Any) -> Drawn:
 
 
 def distractors(analysis: Any) -> Drawn:
-    run = (
-        leading_run(analysis, analysis.finals["confusion_adaptations"].notna())
-        if "confusion_adaptations" in analysis.finals
-        else None
-    )
+    run = leading_run(analysis, analysis.finals["confusable"].eq(True))
     if run is None or (table := analysis.table("distractors", [run["run_id"]])).empty:
         return None
     counts = table.pivot(index="step", columns="class", values="count")

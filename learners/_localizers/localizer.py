@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 EPSILON = 0.01
 
@@ -17,7 +18,13 @@ def region_means(maps: Tensor, mask: Tensor) -> Tensor:
 
 
 class Localizer(nn.Module, ABC):
+    """Finds `centres` of any shape [1, …] in the references, and from them each image's foreground mask.
+
+    The constructor receives `width`, which is C, and `sharpness`, if it has parameters of those names.
+    """
+
     needs_boxes = False
+    """Without it, `centres` is given no images."""
 
     def __init__(self, width: int, sharpness: float) -> None:
         super().__init__()
@@ -25,14 +32,25 @@ class Localizer(nn.Module, ABC):
 
     @abstractmethod
     def centres(self, maps: Tensor, box_masks: Tensor) -> Tensor:
-        """One pair μ_fg, μ_bg [1, 2, C] for all images, given boxed references and their masks [N, P]."""
+        """What all images share, such as μ_fg, μ_bg [1, 2, C], given none or more boxed references' masks [N, P]."""
 
     def folded_centres(self, maps: Tensor, box_masks: Tensor, readable: Tensor, copies: Tensor) -> Tensor:
-        """A pair for each image [N or 1, 2, C] that does not depend on that image's box.
+        """Centres for each image [N or 1, …] that do not depend on that image's box.
 
         Only boxes that are `readable` [N] may be used. `copies` [N] has one value in 0..N-1 per distinct image.
+        This generic form calls `centres` once for every boxed image; override it if there is a closed one.
         """
-        return self.centres(maps, box_masks)
+        if not self.needs_boxes:
+            return self.centres(maps[:0], box_masks[:0])
+        images = copies.tolist()
+        slots = {images[slot]: slot for slot in readable.nonzero()[:, 0].tolist()}
+
+        def without(image: int | None, maps: Tensor) -> Tensor:
+            others = [slot for other, slot in slots.items() if other != image]
+            return self.centres(maps[others], box_masks[others])
+
+        found = {image: checkpoint(without, image, maps, use_reentrant=False) for image in (None, *slots)}
+        return torch.cat([found.get(image, found[None]) for image in images])
 
     def forward(self, maps: Tensor, centres: Tensor) -> Tensor:
         """m_p = softmax over {fg, bg} of −s ‖f_p − μ‖², as [N, P]. The ‖f_p‖² of the two terms cancel."""

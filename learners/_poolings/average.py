@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from learners._localizers.localizer import region_means
+from learners._poolings.pooling import Pooling
 
 
-class AveragePooling(nn.Module):
+class AveragePooling(Pooling):
     """The mean feature, or with a mask the foreground's and the background's side by side.
 
     A `flat` backbone keeps its positions apart where there is no mask.

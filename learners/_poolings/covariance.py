@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from learners._localizers.localizer import EPSILON
+from learners._poolings.pooling import Pooling
 
 
-class CovariancePooling(nn.Module):
+class CovariancePooling(Pooling):
     """C = mean_p f fᵀ, or with a mask Σ m (1 − m) f fᵀ / √((Σ m + ε)(Σ (1 − m) + ε)); then a signed root.
 
     C is symmetric, so its upper triangle with the off-diagonal entries × √2 has the same inner products.

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from learners import _run
@@ -34,7 +35,19 @@ TINY = {
     "score_draws": 2,
 }
 FEW_SHOT = {"localizer": "few_shot"}
+POOLED = {"confusable": True, "confusable_tasks": "pooled", "confusion": "prototypes", "refresh_every": 2}
+OWN = {
+    role: f"tests.learners.own_parts:{part}"
+    for role, part in [
+        ("learner", "Prototypes"),
+        ("pooling", "SoftMaximum"),
+        ("localizer", "Foreground"),
+        ("backbone", "Patches"),
+    ]
+}
 VARIANTS = {
+    "pooled": {**POOLED, **FEW_SHOT, "affine": 1},
+    "own": {**OWN, "batch_folding": True},
     **{
         name: {"learner": name, "batch_size": 8}
         for name in ("softmax", "softmax_reweighted", "softmax_resampled", "transfer")
@@ -47,6 +60,14 @@ VARIANTS = {
     "untrained": {**FEW_SHOT, "localizer_training": "untrained", "protocol": "long_tail", "boxes_per": "supercategory"},
     "episodic": {**FEW_SHOT, "localizer_training": "no_gradient", "protocol": "episodic", "score_way": 3},
 }
+
+
+def needs_weights(monkeypatch):
+    from huggingface_hub import constants, try_to_load_from_cache
+
+    if not isinstance(try_to_load_from_cache("timm/resnet50.a1_in1k", "model.safetensors"), str):
+        pytest.skip("needs the weights of timm/resnet50.a1_in1k in the Hugging Face cache")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
 
 
 def name(cell):

@@ -5,31 +5,35 @@ import dataclasses
 import pytest
 import torch
 
-from tests.learners.fixtures import CELLS, VARIANTS, experiment, name, patterns
+from tests.learners.fixtures import CELLS, POOLED, VARIANTS, experiment, name, patterns
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.mark.parametrize("cell", CELLS, ids=name)
 def test_loss_gradients_and_scores_agree_with_the_cpu(cell):
-    cpu, gpu = experiment(cell), experiment(cell, device="cuda")
-    cpu.trainer._rng.manual_seed(0)
-    episode = cpu.trainer._draw()
-    moved = {key: value.cuda() for key, value in vars(episode).items() if isinstance(value, torch.Tensor)}
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        losses = [cpu.trainer.loss(episode)[0], gpu.trainer.loss(dataclasses.replace(episode, **moved))[0]]
-        gradients = [
-            torch.cat([part.flatten().cpu() for part in torch.autograd.grad(loss, [*run.trainer.model.parameters()])])
-            for loss, run in zip(losses, (cpu, gpu), strict=True)
-        ]
-        scores = [run._score(run.val_draws).loss for run in (cpu, gpu)]
-    assert losses[1].item() == pytest.approx(losses[0].item(), rel=1e-3, abs=1e-5)
-    assert (gradients[1] - gradients[0]).norm() < 1e-2 * gradients[0].norm()
-    assert scores[1] == pytest.approx(scores[0], rel=1e-3, abs=1e-3)
+    runs = experiment(cell), experiment(cell, device="cuda")
+    runs[0].trainer._rng.manual_seed(0)
+    episode = runs[0].trainer._draw()
+
+    def loss(run):
+        tensors = {key: value for key, value in vars(episode).items() if isinstance(value, torch.Tensor)}
+        moved = {key: value.to(run.images.device) for key, value in tensors.items()}
+        return run.trainer.loss(dataclasses.replace(episode, **moved))[0]
+
+    def gradient(run):
+        """In float64, since covariance pooling's signed root turns float32's rounding into 1% of a gradient."""
+        parameters = [*run.trainer.model.double().train().parameters()]
+        return torch.cat([part.flatten().cpu() for part in torch.autograd.grad(loss(run), parameters)])
+
+    cpu, gpu = ((loss(run).item(), run._score(run.val_draws).loss, gradient(run)) for run in runs)
+    assert gpu[0] == pytest.approx(cpu[0], rel=1e-3, abs=1e-5)
+    assert gpu[1] == pytest.approx(cpu[1], rel=1e-3, abs=1e-3)
+    assert (gpu[2] - cpu[2]).norm() < 1e-3 * cpu[2].norm()
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("cell", CELLS, ids=name)
+@pytest.mark.parametrize("cell", [*CELLS, {**POOLED, "affine": 1, "refresh_every": 1}], ids=name)
 def test_a_step_never_waits_for_the_gpu_and_the_run_finishes(cell, precision):
     run = experiment({**cell, "precision": precision}, device="cuda")
     run.trainer.step()
@@ -44,6 +48,13 @@ def test_a_step_never_waits_for_the_gpu_and_the_run_finishes(cell, precision):
 @pytest.mark.parametrize("settings", VARIANTS.values(), ids=VARIANTS)
 def test_the_papers_variants_finish(settings):
     assert 0 <= experiment(settings, patterns(60), device="cuda").train_and_score()["test_top1"] <= 1
+
+
+@pytest.mark.parametrize("mode", ["kernels", "graphs"])
+def test_a_compiled_backbone_trains_as_the_plain_one(mode):
+    settings = {"steps": 16, "confusable": True}
+    plain, compiled = (experiment({**settings, "compile": m}, device="cuda").train_and_score() for m in ("off", mode))
+    assert compiled["test_loss"] == pytest.approx(plain["test_loss"], rel=0.05)
 
 
 @pytest.mark.parametrize(("first", "second"), [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])

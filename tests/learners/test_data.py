@@ -135,8 +135,6 @@ def test_unusable_folders_are_refused(photos):
         few_shot.resolve({"localizer": "few_shot"}, load(photos).catalogue)
     with pytest.raises(InputError, match="0 training classes with at least 11 images"):
         few_shot.prepare(str(photos), {"shots": 10})
-    with pytest.raises(InputError, match="two folders deep"):
-        load(photos.parent)
     with pytest.raises(InputError, match="no images in subfolders"):
         load(photos / "c00")
 

@@ -22,7 +22,7 @@ def pool_of(sizes):
 
 def confusion_tasks(pool, tasks, folded, rng):
     targets = torch.randint(len(pool), (tasks,), generator=rng)
-    distractors = ConfusionEstimate(len(pool), 0.9, CPU).draw_distractors(targets, 5, rng)
+    distractors = ConfusionEstimate(len(pool), 0.9, CPU).draw(targets, 5, rng)
     return confusion_episode(pool, targets, distractors, 3, 3, folded, rng)
 
 
@@ -67,17 +67,17 @@ def test_estimate_converges_to_a_known_matrix_and_steers_the_distractors(rng):
         classes = episode.classes[0]
         window = truth[classes[episode.labels[episode.queries]]][:, classes]
         estimate.observe(episode, window / window.sum(1, keepdim=True))
-    torch.testing.assert_close(estimate.matrix, truth, atol=1e-3, rtol=0)
+    torch.testing.assert_close(estimate.learned, truth, atol=1e-3, rtol=0)
 
-    drawn = estimate.draw_distractors(torch.full((20000,), 3), 1, rng)[:, 0]
+    drawn = estimate.draw(torch.full((20000,), 3), 1, rng)[:, 0]
     expected = truth[3] * (torch.arange(8) != 3)
     torch.testing.assert_close(drawn.bincount(minlength=8) / 20000, expected / expected.sum(), atol=0.01, rtol=0)
 
 
 def test_one_update_is_equation_6_and_ignores_absent_queries(rng):
     pool, estimate = pool_of([3, 4, 9, 3, 9]), ConfusionEstimate(5, 0.6, CPU)
-    estimate.matrix = torch.rand(5, 5, generator=rng).softmax(1)
-    old, episode = estimate.matrix.clone(), uniform_episode(pool, 4, 2, 3, False, rng)
+    estimate.learned = torch.rand(5, 5, generator=rng).softmax(1)
+    old, episode = estimate.learned.clone(), uniform_episode(pool, 4, 2, 3, False, rng)
     probabilities = torch.rand(12, 4, generator=rng).softmax(1)
     estimate.observe(episode, probabilities)
     expected, classes = old.clone(), episode.classes[0]
@@ -85,14 +85,14 @@ def test_one_update_is_equation_6_and_ignores_absent_queries(rng):
         observed = probabilities[(episode.labels[:12] == i) & episode.present[0, :12]].mean(0)
         for j, column in enumerate(classes):
             expected[row, column] = 0.6 * old[row, column] + 0.4 * observed[j] * old[row, classes].sum()
-    torch.testing.assert_close(estimate.matrix, expected)
-    torch.testing.assert_close(estimate.matrix.sum(1), torch.ones(5))
+    torch.testing.assert_close(estimate.learned, expected)
+    torch.testing.assert_close(estimate.learned.sum(1), torch.ones(5))
 
 
 def test_distractors_fill_up_uniformly_and_never_with_the_target(rng):
     estimate = ConfusionEstimate(6, 0.9, CPU)
-    estimate.matrix[2] = torch.tensor([0, 0, 1, 0, 1e-40, 0])
-    drawn = estimate.draw_distractors(torch.full((4000,), 2), 3, rng)
+    estimate.learned[2] = torch.tensor([0, 0, 1, 0, 1e-40, 0])
+    drawn = estimate.draw(torch.full((4000,), 2), 3, rng)
     shares = drawn.flatten().bincount() / 4000
     torch.testing.assert_close(shares, torch.tensor([0.5, 0.5, 0, 0.5, 1, 0.5]), atol=0.03, rtol=0)
     assert shares[2] == 0 and shares[4] == 1

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import constants, try_to_load_from_cache
 
 from learners import InputError, _frozen
 from learners._classifiers import LEARNERS
@@ -14,7 +13,7 @@ from learners._episodes.proportional import Passes
 from learners._scoring import draw_tasks
 from learners._settings import Settings
 from learners._stepper import learning_rate
-from tests.learners.fixtures import FEW_SHOT, VARIANTS, experiment, patterns
+from tests.learners.fixtures import FEW_SHOT, VARIANTS, experiment, needs_weights, patterns
 
 
 @pytest.mark.parametrize("settings", VARIANTS.values(), ids=VARIANTS)
@@ -82,9 +81,9 @@ def test_the_step_schedule_halves_after_each_fifth():
     assert [learning_rate(s, step, 50) for step in (0, 9, 10, 29, 49)] == [16, 16, 8, 4, 1]
 
 
-def test_a_flip_moves_the_box_with_the_image():
+def test_a_flip_moves_the_box_with_the_image(monkeypatch):
     trainer, ids = experiment({"flip": True}).trainer, torch.arange(60)
-    trainer.model.feature_maps = lambda pixels, _: pixels
+    monkeypatch.setattr("learners._stepper._feature_maps", lambda _: lambda model, pixels, _: pixels)
     pixels, boxes = trainer._maps_and_boxes(ids)
     original = trainer.images.pixels(ids)
     flipped = (pixels != original).flatten(1).any(1)
@@ -149,7 +148,7 @@ def test_one_box_per_supercategory_and_episodes_of_a_few_classes():
 def test_hard_confusion_counts_and_full_confusion_replaces_the_whole_matrix():
     hard = experiment({"confusable": True, "confusion": "hard", "rho": 0, "n_estimate": 18}).trainer
     hard.step()
-    counts = hard.confusion.matrix * (hard.pool.sizes - 2).clamp_max(3)[:, None]
+    counts = hard.confusion.learned * (hard.pool.sizes - 2).clamp_max(3)[:, None]
     torch.testing.assert_close(counts, counts.round(), atol=1e-5, rtol=0)
     full = experiment({"confusable": True, "confusion": "full", "measure_estimation": True})
     assert (full.s.rho, full.s.n_estimate) == (0, 18)
@@ -194,9 +193,7 @@ def test_impossible_settings_are_refused(settings, message):
 
 @pytest.fixture
 def resnet(monkeypatch):
-    if not isinstance(try_to_load_from_cache("timm/resnet50.a1_in1k", "model.safetensors"), str):
-        pytest.skip("needs the weights of timm/resnet50.a1_in1k in the Hugging Face cache")
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    needs_weights(monkeypatch)
     return lambda settings: experiment({"backbone": "resnet50", "batch_size": 6, **settings}, patterns(side=32))
 
 

@@ -46,7 +46,7 @@ def test_a_resumed_run_equals_an_undisturbed_one_bit_for_bit():
         assert resumed.train_and_score() == metrics
         assert resumed.run.curve == [point for point in whole.run.curve if point["step"] > step]
         assert resumed.run.saved["distractors"] == whole.run.saved["distractors"]
-        assert torch.equal(resumed.trainer.confusion.matrix, whole.trainer.confusion.matrix)
+        assert torch.equal(resumed.trainer.confusion.learned, whole.trainer.confusion.learned)
         weights = [safetensors.torch.load(run.run.saved["weights.safetensors"]) for run in (resumed, whole)]
         torch.testing.assert_close(*weights, rtol=0, atol=0)
 
@@ -74,7 +74,7 @@ def test_estimation_leaves_the_network_alone():
     before = {key: value.clone() for key, value in trainer.model.state_dict().items()}
     trainer._estimate(trainer.confusion)
     torch.testing.assert_close(trainer.model.state_dict(), before, rtol=0, atol=0)
-    assert trainer.confusion.matrix.std() > 0
+    assert trainer.confusion.learned.std() > 0
 
 
 def test_scores_equal_a_loop_over_the_queries():
@@ -139,7 +139,7 @@ def test_the_command_learns_glyphs(capsys):
     ("arguments", "message"),
     [
         ("--set lerner=pn", "Did you mean learner?"),
-        ("--set learner=svm", "'pn', 'mn', 'pmn', 'r2d2'"),
+        ("--set learner=svm", "pn, mn, pmn, r2d2"),
         ("--set way", "lacks a value"),
         ("--set lr=nan", "finite"),
         ("--set confusable=true n_distractors=400", "n_distractors=400 needs 401 training classes"),

@@ -1,0 +1,39 @@
+"""The C files beside the modules that use them, compiled on first use into the cache."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from learners._data.digests import cache_root
+
+_FLAGS = ("-O2", "-mavx2", "-mfma", "-ffp-contract=fast", "-fopenmp", "-fPIC", "-shared")
+
+
+def library(source: Path, *flags: str) -> ctypes.CDLL | None:
+    """None where PyTorch's own operations must do the work."""
+    usable = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return _compiled(source, *flags) if usable and os.environ.get("FEWSWEEP_KERNELS") != "0" else None
+
+
+@cache
+def _compiled(source: Path, *flags: str) -> ctypes.CDLL | None:
+    key = hashlib.sha256(repr((_FLAGS, flags, source.read_bytes())).encode()).hexdigest()[:24]
+    path = cache_root() / "kernels" / f"{key}.so"
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial = path.with_suffix(f".{os.urandom(8).hex()}")
+            subprocess.run(["gcc", *_FLAGS, *flags, "-o", partial, source], check=True, capture_output=True)
+            partial.replace(path)
+        return ctypes.CDLL(str(path))
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"Using PyTorch's slower operations, since gcc could not build {source.name}: {error}", file=sys.stderr)
+        return None

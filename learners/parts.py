@@ -1,0 +1,12 @@
+"""The base classes of your own learner, pooling, localizer or backbone.
+
+A setting names such a class by import path, as in `learner: my_file:MyLearner`. The keyword arguments of its
+constructor become the settings `learner.NAME`. `learners.contracts` tests it.
+"""
+
+from learners._backbones.backbone import Backbone
+from learners._classifiers.learner import Classifier, Learner, References
+from learners._localizers.localizer import Localizer
+from learners._poolings.pooling import Pooling
+
+__all__ = ["Backbone", "Classifier", "Learner", "Localizer", "Pooling", "References"]

@@ -1,0 +1,34 @@
+"""Files in every released format still open, and mean the same. Add to released/; never change what is there."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from learners.objective import few_shot
+from learners.predict import Predictor
+from tests.learners.fixtures import experiment
+
+FORMAT_1 = Path(__file__).with_name("released") / "1"
+RUN = json.loads((FORMAT_1 / "run.json").read_text())
+
+
+def probabilities(model):
+    images = [Image.fromarray((np.arange(256).reshape(16, 16) * step % 251).astype(np.uint8)) for step in range(1, 7)]
+    found = Predictor(model, "cpu").fit({"a": images[:1], "b": images[1:4]}).predict(images[4:])
+    return found.sort_values(["path", "label"])["probability"].tolist()
+
+
+def test_a_checkpoint_resumes_to_the_same_scores():
+    resumed = experiment(RUN["settings"], start_from=(FORMAT_1 / "checkpoint.pt").read_bytes())
+    assert resumed.train_and_score() == pytest.approx(RUN["metrics"], rel=1e-3)
+
+
+def test_stored_weights_export_and_an_exported_model_predicts_the_same(tmp_path):
+    for name, data in few_shot.export(
+        {"weights.safetensors": (FORMAT_1 / "weights.safetensors").read_bytes()}, RUN
+    ).items():
+        (tmp_path / name).write_bytes(data)
+    assert probabilities(tmp_path) == probabilities(FORMAT_1) == pytest.approx(RUN["probabilities"], rel=1e-3)
