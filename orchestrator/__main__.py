@@ -13,7 +13,11 @@ _COMMANDS = {
     "sweep": "orchestrator.sweep",
     "status": "orchestrator.status",
     "report": "orchestrator.report",
+    "export": "orchestrator.export",
     "train": "learners.train",
+    "inspect": "learners.inspect",
+    "contracts": "learners.contracts",
+    "predict": "learners.predict",
 }
 
 

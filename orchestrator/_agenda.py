@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -65,6 +65,13 @@ class Agenda:
     def first_levels(self) -> list[Settings]:
         """The cells of the runs that can start now."""
         return [job.levels for *_, job in self._ready] + [search.study.cell.levels for search in self._can_propose]
+
+    def unfinished_levels(self) -> list[Settings]:
+        """The cells that still lack a final run, and may get one."""
+        done = Counter(place.cell for place in self.places if place.phase == "final" and place.run_id in self.records)
+        lost = {cell.name for study in self.failed_studies for cell in study.cells}
+        cells = (cell for cell in self.plan.cells if cell.wanted and cell.name not in lost)
+        return [cell.levels for cell in cells if done[cell.name] < self.plan.space.seeds]
 
     def has_work(self) -> bool:
         """Whether a run can start now. Proposes the next trial if need be."""

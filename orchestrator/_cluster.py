@@ -21,7 +21,7 @@ import psutil
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
-from ray._private.utils import read_ray_address
+from ray._private.utils import get_num_cpus, read_ray_address
 from ruamel.yaml import YAML
 
 from orchestrator._errors import InputError
@@ -32,12 +32,12 @@ _JOIN_SECONDS = 900
 
 
 @contextlib.contextmanager
-def connected(address: str | None) -> Iterator[str]:
+def connected(address: str | None, cpus_per_run: int) -> Iterator[str]:
     """Yields a description of the cluster."""
     address = _running_cluster(address)
     try:
         if address is None:
-            _start_private()
+            _start_private(_usable_cpus(cpus_per_run))
         else:
             try:
                 ray.init(address=address, logging_level=logging.WARNING)
@@ -68,7 +68,17 @@ def _running_cluster(given: str | None) -> str | None:
     return address
 
 
-def _start_private() -> None:
+def _usable_cpus(cpus_per_run: int) -> int:
+    """Ray counts a container's limit, but not the cores to which Slurm or taskset confine a process.
+
+    One run always fits, if the machine has its CPUs.
+    """
+    if not hasattr(os, "sched_getaffinity"):
+        return int(get_num_cpus())
+    return int(min(get_num_cpus(), max(len(os.sched_getaffinity(0)), cpus_per_run)))
+
+
+def _start_private(cpus: int) -> None:
     """On loopback only, with a token that is never written to disk.
 
     Ray's API server is not started at all: even without a dashboard or usage statistics, it asks
@@ -83,7 +93,13 @@ def _start_private() -> None:
     )
     ray_constants.ENABLE_RAY_CLUSTER = False
     with mock.patch.object(Node, "start_api_server"):
-        ray.init(address="local", include_dashboard=False, object_store_memory=512 << 20, logging_level=logging.WARNING)
+        ray.init(
+            address="local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            object_store_memory=512 << 20,
+            logging_level=logging.WARNING,
+        )
 
 
 @dataclass(frozen=True)

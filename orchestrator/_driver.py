@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import os
 import re
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from orchestrator._lock import locked
 from orchestrator._monitor import Monitor
 from orchestrator._objective import Objective
 from orchestrator._plan import Plan
-from orchestrator._progress import Display, duration, quiet, tally
+from orchestrator._progress import Display, duration, if_still_read, quiet, tally
 from orchestrator._snapshot import Snapshot
 from orchestrator._store import HEARTBEAT, MANIFEST, Store, without_secrets
 from search_spaces import _arguments, _files
@@ -35,11 +36,13 @@ class Sweep:
     def __init__(self, options: argparse.Namespace, command: str) -> None:
         self._options, self._command, self._started = options, without_secrets(command), time.monotonic()
         path = _files.locate(options.space)
-        space, self._budget = _files.read(path, options.budget)
-        space = _arguments.with_arguments(space, options.set, options.seeds, options.trials)
+        written, self._budget = _files.read(path, options.budget)
+        space = _arguments.with_arguments(written, options.set, options.seeds, options.trials)
         only = _arguments.selection(space, options.only)
         beside = None if path.parent == Path(_files.__file__).parent else path.resolve().parent
-        self._name, self._plan = path.stem, Plan(space, Objective(space.objective, beside), options.data, only)
+        objective = Objective(space.objective, beside)
+        self._name, self._plan = path.stem, Plan(space, objective, options.data, only, beside is None)
+        self._plan.find_idle(_arguments.assigned(space, options.set), written)
         parts = [self._name, self._plan.datasets[0].name, self._budget]
         default_name = re.sub(r"[^\w.]+", "-", "-".join(filter(None, parts))).strip("-")
         self._store = Store(options.out or os.path.join("results", default_name))
@@ -56,16 +59,19 @@ class Sweep:
                 from orchestrator.analysis import Analysis
 
                 analysis = Analysis(snapshot)
-                print(f"\n{summary(analysis)}", flush=True)
+                text = summary(analysis)
+                with if_still_read(sys.stdout):
+                    print(f"\n{text}")
                 report = write_report(analysis)
         except OSError as error:
             raise Halt(
                 f"{without_secrets(str(error))}\nCheck that {self._store.name} has room and can be written to. "
                 "Finished runs are safe, and the same command does what is missing."
             ) from None
-        print(f"\nResults: {self._store.name}/results.parquet, with curves.parquet beside it")
-        print(f"Report:  {report}")
-        print(f"Took {duration(time.monotonic() - self._started)}.")
+        with if_still_read(sys.stdout):
+            print(f"\nResults: {self._store.name}/results.parquet, with curves.parquet beside it")
+            print(f"Report:  {report}")
+            print(f"Took {duration(time.monotonic() - self._started)}.")
         return 0 if snapshot.complete else 1
 
     def _agenda(self, writing: bool) -> Agenda:
@@ -166,7 +172,7 @@ class Sweep:
     def _cluster(self, log_to: Store | None) -> Iterator[tuple[Display, Share, Autoscaler]]:
         from orchestrator._cluster import Autoscaler, connected, live_slots
 
-        with quiet(log_to) as display, connected(self._options.address) as where:
+        with quiet(log_to) as display, connected(self._options.address, self._options.cpus_per_trial) as where:
             _signals.listen()
             autoscaler = Autoscaler.find()
             share = autoscaler.choose_share(self._options.cpus_per_trial, self._options.gpus_per_trial, display.say)
@@ -180,6 +186,7 @@ class Sweep:
         return Context(
             objective_name=objective.name,
             code=objective.code,
+            modules=objective.modules(self._plan.variants()),
             sources=objective.sources,
             code_version=objective.version,
             datasets={cell.data.fingerprint: (cell.data.name, cell.data.bundle) for cell in self._plan.cells},

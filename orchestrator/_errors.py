@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from collections.abc import Callable
 
@@ -27,6 +28,9 @@ def exit_status(command: Callable[[], int]) -> int:
         return 2
     except Halt as error:
         print(f"stopped: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         print("\nInterrupted. The same command does what is missing.", file=sys.stderr)

@@ -36,6 +36,7 @@ class Context:
 
     objective_name: str
     code: Bundle | None
+    modules: tuple[Bundle, ...]
     sources: tuple[str, ...]
     code_version: str
     datasets: dict[str | None, tuple[str | None, Bundle | None]]  # name and files, by fingerprint

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from orchestrator._errors import Halt
 from orchestrator._records import Record, Settings
@@ -35,20 +35,25 @@ class EarlyStop:
     The failures must cover every level, so that one broken level does not hold up the others.
     """
 
-    def __init__(self, cells: Iterable[Settings], has_worked: bool) -> None:
-        self._untried = {repr(item) for levels in cells for item in levels.items()}
+    def __init__(self, cells: Callable[[], Iterable[Settings]], has_worked: bool, phase: str | None = None) -> None:
+        """`cells` gives the levels to cover. With `phase`, it looks at those runs alone."""
+        self._cells, self._phase = cells, phase
+        self._tried: set[str] = set()
         self._causes: Counter[str] = Counter()
         self._armed = not has_worked
 
     def observe(self, record: Record) -> None:
+        if self._phase not in (None, record["phase"]):
+            return
         self._armed &= record["status"] == "failed"
         if not self._armed:
             return
-        self._untried -= set(map(repr, record["levels"].items()))
+        self._tried |= set(map(repr, record["levels"].items()))
         self._causes[cause(record["error"])] += 1
-        if len(self._causes) == 1 and self._causes.total() >= FAILURES_TO_STOP and not self._untried:
+        alike = len(self._causes) == 1 and self._causes.total() >= FAILURES_TO_STOP
+        if alike and all(repr(item) in self._tried for levels in self._cells() for item in levels.items()):
             raise Halt(
-                f"The first {self._causes.total()} runs all failed alike:\n\n"
+                f"The first {self._causes.total()} {f'{self._phase} ' if self._phase else ''}runs all failed alike:\n\n"
                 f"{(record.get('traceback') or record['error']).rstrip()}\n\n"
                 "Mend the cause, then run the same command with --retry-failed."
             )

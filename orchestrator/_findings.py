@@ -14,7 +14,7 @@ import pandas as pd
 from orchestrator._errors import InputError
 from orchestrator._objective import Objective
 from orchestrator._progress import tally
-from orchestrator._statistics.block import ALPHA
+from orchestrator._statistics.block import ALPHA, PAIRED_FROM
 from orchestrator.analysis import Analysis
 
 MISSING = "–"
@@ -33,7 +33,8 @@ class Units:
         values = values.dropna()
         if re.search(r"top_?\d|(^|_)acc(uracy)?(_|$)", metric.lower()) and values.between(0, 1).all():
             return cls(100, 2)
-        size = (values.max() - values.min()) or values.abs().max() if len(values) else 0
+        # The median too, or one cell that blew up would round the others away.
+        size = min((size for size in (values.max() - values.min(), values.abs().median()) if size > 0), default=0)
         return cls(1, min(12, max(0, 2 - math.floor(math.log10(size)))) if size else 3)
 
     @classmethod
@@ -72,6 +73,12 @@ def contrast_name(row: Any) -> str:
 def claims(effects: pd.DataFrame) -> pd.DataFrame:
     """The contrasts that the report calls real."""
     return effects[effects["p_holm"] < ALPHA]
+
+
+def fragile(effects: pd.DataFrame) -> pd.DataFrame:
+    """The claims that stand only if the effect does not vary with the seed."""
+    claimed = claims(effects)
+    return claimed[(claimed["paired_ci_low"] <= 0) & (claimed["paired_ci_high"] >= 0)]
 
 
 def method(analysis: Analysis, tests: bool = True) -> str:
@@ -124,21 +131,34 @@ def _best(analysis: Analysis) -> str:
         text += f" The baseline has {units.number(baseline['mean'].iloc[0])}{units.percent}."
     if others := cells["tied"].count() - 1:
         text += f" {int(cells['tied'].sum()) - 1} of the other {others} cells cannot be told from it."
-    return text + passed_over(analysis)
+    return text + _on_shared_seeds(analysis) + passed_over(analysis)
+
+
+def _on_shared_seeds(analysis: Analysis) -> str:
+    """Empty, or a sentence with a leading space where the best cell or the baseline has seeds beyond the block."""
+    block, units = analysis._block, Units.reported(analysis)
+    counts = dict(zip(analysis.cells["cell"].map(analysis._codes), analysis.cells["n"], strict=True))
+    names = {(0,) * len(analysis._space.factors): "the baseline", analysis._winner: "the best cell"}
+    means = [
+        f"{name} has {units.number(block.means[code])}{units.percent}"
+        for code, name in names.items()
+        if code in block.means and counts[code] > len(block.seeds)
+    ]
+    shared = f" Effects use the {len(block.seeds)} seeds that the compared cells share"
+    return f"{shared}, on which {' and '.join(means)}." if means else ""
 
 
 def passed_over(analysis: Analysis) -> str:
-    """Empty, or a sentence with a leading space on cells that score higher than the best but lack some seeds."""
+    """Empty, or a sentence with a leading space on cells that score higher than the best on other seeds."""
     cells = analysis.cells.assign(score=analysis._sign * analysis.cells["select_mean"])
-    outside = cells[~cells["cell"].map(analysis._codes).isin(set(analysis._block.codes))]
-    ahead = outside[outside["score"] > cells.loc[cells["best"], "score"].max()]
+    ahead = cells[cells["score"] > cells.loc[cells["best"], "score"].max() + 1e-12]
     if ahead.empty:
         return ""
     row = next(ahead.nlargest(1, "score").itertuples())
-    return (
-        f" Only cells with the same {len(analysis._block.seeds)} seeds compete for best: {row.cell.replace(',', ', ')} "
-        f"is ahead on {analysis.select}, but has {row.n}."
-    )
+    seeds, leads = len(analysis._block.seeds), f"{row.cell.replace(',', ', ')} is ahead on {analysis.select}"
+    if analysis._codes[row.cell] in analysis._block.means:
+        return f" Cells compete for best on the {seeds} seeds that they share; over all finished seeds, {leads}."
+    return f" Only cells with the same {seeds} seeds compete for best: {leads}, but has {row.n}."
 
 
 def _effects(analysis: Analysis) -> Iterator[str]:
@@ -174,21 +194,24 @@ def _effects(analysis: Analysis) -> Iterator[str]:
 
 def caveats(analysis: Analysis) -> list[str]:
     snapshot, block, effects = analysis._snapshot, analysis._block, analysis.effects
-    lines, counts = snapshot.warnings(), snapshot.counts()
+    lines, counts = snapshot.warnings(analysis.metric), snapshot.counts()
     if any(done < planned for done, planned in counts.values()):
         lines.append(f"The sweep is unfinished ({tally(counts)} runs), so every number may still change.")
     if not block.codes:
         return lines
     grid = math.prod(map(len, snapshot.space.factors.values()))
     if len(block.codes) < grid or len(block.seeds) < snapshot.space.seeds:
-        mains = effects[effects["order"] == 1]
+        matched = effects.loc[effects["order"] == 1, "matched"]
+        pairs = f", and only matched cells: from {matched.min()} to {matched.max()} pairs for a main effect"
         lines.append(
             f"Comparisons use the {len(block.codes):,} of {grid:,} cells that have the same {len(block.seeds)} of "
-            f"{snapshot.space.seeds} seeds, and only matched cells: from {mains['matched'].min()} to "
-            f"{mains['matched'].max()} pairs for a main effect. The others are excluded, failed or not run."
+            f"{snapshot.space.seeds} seeds{pairs * bool(len(matched))}. The others are excluded, failed or not run."
         )
     if len(block.seeds) > 1 and (effects["estimate"].notna() & effects["ci_low"].isna()).any():
         lines.append("Some contrasts do not vary with the seed, and have no interval. Does the objective use run.seed?")
+    if pooled := pooling_caveat(analysis, effects):
+        cure = f"Add --seeds {PAIRED_FROM}" if snapshot.space.seeds < PAIRED_FROM else "Finish the missing seeds"
+        lines.append(f"{pooled.strip()} {cure} before you publish them.")
     if analysis.select == analysis.metric:
         lines.append(f"{analysis.metric} both chooses and is reported, so the best cell's score is optimistic.")
     lines += _tuning_caveats(analysis)
@@ -203,6 +226,20 @@ def objective_caveats(analysis: Analysis) -> list[str]:
     if hook := report_hook(analysis, "caveats"):
         return list(hook(analysis))
     return [f"{analysis._space.objective} cannot be imported here, so its own caveats are missing."]
+
+
+def pooling_caveat(analysis: Analysis, effects: pd.DataFrame) -> str:
+    """Empty, or sentences with a leading space on the fragile claims among these rows of the effects."""
+    units, rows = Units.reported(analysis), fragile(effects)
+    named = [
+        f"{analysis._contrast_parts[row.Index]} [{units.number(row.paired_ci_low, '+')}, "
+        f"{units.number(row.paired_ci_high, '+')}]"
+        for row in rows.head(_MOST_LISTED).itertuples()
+    ]
+    return (
+        " Some effects are established only by pooling the noise of all cells. Paired by seed, their intervals "
+        f"include zero: {'; '.join(named)}{'; and more' * (len(rows) > _MOST_LISTED)}."
+    ) * bool(named)
 
 
 def _tuning_caveats(analysis: Analysis) -> Iterator[str]:

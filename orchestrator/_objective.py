@@ -7,6 +7,7 @@ import os
 import sys
 import sysconfig
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,7 +72,8 @@ class Objective:
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """The objective's package or file, and the modules beside it that it imports."""
-        names = {path.relative_to(self.root).as_posix() for path in (self.root / self._package).rglob("*.py")}
+        paths = (path for pattern in ("*.py", "*.c") for path in (self.root / self._package).rglob(pattern))
+        names = {path.relative_to(self.root).as_posix() for path in paths}
         names.add(self._source.relative_to(self.root).as_posix())
         return tuple(sorted(names.union(self._neighbours if self._is_loose else [])))
 
@@ -133,6 +135,24 @@ class Objective:
     def resolve(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
         hook = self.hook("resolve")
         return dict(settings) if hook is None else _planning(hook, dict(settings), data.facts)
+
+    def impossible(self, data: Data) -> list[tuple[str, Any, str]]:
+        hook = self.hook("impossible")
+        return [] if hook is None else list(hook(data.facts))
+
+    def check_unused(self, names: Iterable[str]) -> None:
+        if (hook := self.hook("unused")) is not None:
+            _planning(hook, sorted(names))
+
+    def modules(self, cells: Iterable[Mapping[str, Any]]) -> tuple[Bundle, ...]:
+        """The user's files that these settings name, beyond the objective's own."""
+        if (hook := self.hook("modules")) is None:
+            return ()
+        found = defaultdict(set)
+        for settings in cells:
+            for root, name in _planning(lambda values: list(hook(values)), dict(settings)):
+                found[Path(root)].add(name)
+        return tuple(Bundle(root, tuple(sorted(names)), digest_files(root, names)) for root, names in found.items())
 
     def identity(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
         """What determines the numbers, apart from seed and phase."""

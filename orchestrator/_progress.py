@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TextIO
+from typing import IO, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -40,11 +40,31 @@ def seconds_left(counts: Mapping[str, tuple[int, int]], seconds: Mapping[str, li
     return work / max(1, min(slots, left))
 
 
+def _abandon(stream: IO[str]) -> None:
+    """A terminal or pipe that has gone is no reason to stop. What is still buffered for it must not fail later."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextlib.contextmanager
+def if_still_read(stream: IO[str]) -> Iterator[None]:
+    try:
+        yield
+        stream.flush()
+    except OSError:
+        _abandon(stream)
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        _abandon(self.file)  # Rich's own would exit
+
+
 class Display:
     """A live bar on a terminal, and plain lines elsewhere."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._console = Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console = _Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._bar = Progress(
             BarColumn(20),
             TextColumn("{task.description}", markup=False),
@@ -58,12 +78,12 @@ class Display:
         self._live, self._last_line = stream.isatty(), (time.monotonic() - _LINE_SECONDS + 5, "")
 
     def say(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # a terminal that has gone away is no reason to stop
+        with if_still_read(self._console.file):
             self._console.print(text)
 
     def show(self, text: str, done: int, planned: int) -> None:
         if self._live:
-            with contextlib.suppress(OSError):
+            with if_still_read(self._console.file):
                 self._bar.start()
                 self._bar.update(self._task, description=text, completed=done, total=planned, refresh=True)
         elif time.monotonic() - self._last_line[0] > _LINE_SECONDS and text != self._last_line[1]:
@@ -72,7 +92,7 @@ class Display:
 
     def close(self) -> None:
         if self._live:
-            with contextlib.suppress(OSError):
+            with if_still_read(self._console.file):
                 self._bar.stop()
 
 

@@ -53,8 +53,15 @@ class Dispatcher:
         self._whole_gpu: set[str] = set()
         self._deaths = Deaths()
         stored = [agenda.records.get(place.run_id) for place in agenda.places]
-        worked = any(r and r["status"] != "failed" and r["code_version"] == context.code_version for r in stored)
-        self._early_stop = EarlyStop(agenda.first_levels(), worked)
+        worked = {
+            r["phase"] for r in stored if r and r["status"] != "failed" and r["code_version"] == context.code_version
+        }
+        first = agenda.first_levels()
+        self._early_stops = [
+            EarlyStop(lambda: first, bool(worked)),
+            # Tuning never reaches the test data or the reported metric.
+            EarlyStop(agenda.unfinished_levels, "final" in worked, "final"),
+        ]
         self.look_at_cluster()
 
     def look_at_cluster(self) -> None:
@@ -93,7 +100,8 @@ class Dispatcher:
         else:
             self.agenda.finish(record)
             self.finished.append(record)
-            self._early_stop.observe(record)
+            for early_stop in self._early_stops:
+                early_stop.observe(record)
 
 
 class _AgendaDone(Exception):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from orchestrator._faults import cause
 from orchestrator._records import Record
 from orchestrator._store import MANIFEST, Store
 from search_spaces import Space
+from search_spaces._model import unknown
 
 if TYPE_CHECKING:
     from orchestrator._agenda import Agenda
@@ -28,6 +30,9 @@ def manifest(
         "budget": budget,
         "command": command,
         "assignments": assignments,
+        "idle_settings": plan.idle,
+        "notes": list(plan.notes),
+        "exports": objective.hook("export") is not None,
         "objective_folder": str(objective.root),
         "report_hooks": [name for name in ("caveats", "figures") if objective.hook(name)],
         "code_version": objective.version,
@@ -138,9 +143,22 @@ class Snapshot:
         failed = any(r["status"] == "failed" or (r["phase"] == "final" and r["status"] != "ok") for r in self.wanted)
         return not failed and all(done == planned for done, planned in self.counts().values())
 
-    def warnings(self) -> list[str]:
-        """What a reader must know before trusting any number."""
-        lines = []
+    def idle_assignments(self) -> list[str]:
+        names = self.manifest.get("idle_settings", [])
+        return [f"--set {name} has no effect here: no cell uses it, or another setting overrides it." for name in names]
+
+    def warnings(self, reported: str | None = None) -> list[str]:
+        """What a reader must know before trusting any number. `reported` replaces the space's reported metric."""
+        lines, metric = self.idle_assignments(), self.space.metric
+        if metric.mode == "max" and re.search(r"(?i)^(?!(.*_)?neg)(.*_)?(loss|error)(_|$)", metric.select):
+            lines.append(
+                f"The highest {metric.select} counts as best. If lower is better, set `metric: {{mode: min}}`."
+            )
+        finals = [run for run in self.current if run["phase"] == "final" and run["status"] == "ok"]
+        for name in dict.fromkeys([metric.select, reported or metric.report]):
+            if lacking := [run for run in finals if run["metrics"].get(name) is None]:
+                cure = unknown("metric", name, lacking[0]["metrics"])
+                lines.append(f"{len(lacking):,} of {len(finals):,} finished final runs are left out. {cure}")
         if self.manifest["budget"] == "quick":
             lines.append("This is the quick budget: a check that everything runs, not a result to publish.")
         if any(data["synthetic"] for data in self.manifest["datasets"]):

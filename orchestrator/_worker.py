@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import socket
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,12 @@ from orchestrator._execute import StorageFault, check_gpu, execute, limit_thread
 from orchestrator._objective import Objective
 from orchestrator._records import Job, Record
 from orchestrator._relay import Relay
+
+# CUDA's libraries allocate outside PyTorch, and report a full GPU in words of their own.
+_FULL_GPU = re.compile(
+    r"OutOfMemoryError|CUDA.*out of memory|unable to find an engine"
+    r"|CU[A-Z]+_STATUS_(ALLOC_FAILED|INTERNAL_ERROR|NOT_INITIALIZED)"
+)
 
 
 class _Discard:
@@ -36,15 +43,17 @@ class Worker:
             try:
                 objective = self._objective()
             except Exception as error:  # no fault of this run's, and every other would meet it too
-                return {"unfit": f"A worker on {socket.gethostname()} cannot start: {type(error).__name__}: {error}"}
+                if self._needs_whole_gpu(cause := f"{type(error).__name__}: {error}"):
+                    return {"needs_whole_gpu": True}
+                return {"unfit": f"A worker on {socket.gethostname()} cannot start: {cause}"}
             run = self._context.run(job, self._data(job), self._relay)
             record = execute(job, self._context, objective.train, run, on_timeout=self._store_and_exit)
             error_text = record["error"] or ""
-            if re.search(r"OutOfMemoryError|CUDA.*out of memory|CU\w+_ALLOC_FAILED", error_text):
-                if 0 < self._gpus < 1:
-                    release_gpu_memory()
-                    return {"needs_whole_gpu": True}
-            elif "CUDA" in error_text:  # such errors stick to the process, and would fail every later run
+            if self._needs_whole_gpu(error_text):
+                release_gpu_memory()
+                return {"needs_whole_gpu": True}
+            # Other errors of CUDA stick to the process, and would fail every later run.
+            if "CUDA" in error_text and "OutOfMemoryError" not in error_text:
                 self._store_and_exit(record)
             self._relay.save_record(record)
         except StorageFault as fault:
@@ -55,14 +64,17 @@ class Worker:
     def start(self) -> None:
         self._objective()
 
-    def estimate(self, job: Job) -> float:
+    def estimate(self, job: Job, hook_name: str) -> float:
         """Seconds for a job, from the objective's hook or else from doing it. Nothing is stored."""
         objective = self._objective()
         run, started = self._context.run(job, self._data(job), _Discard()), time.monotonic()
-        if (hook := objective.hook("estimate")) is not None:
+        if (hook := objective.hook(hook_name)) is not None:
             return float(hook(dict(job.settings), run))
         objective.train(dict(job.settings), run)
         return time.monotonic() - started
+
+    def _needs_whole_gpu(self, error: str) -> bool:
+        return 0 < self._gpus < 1 and _FULL_GPU.search(error) is not None
 
     def _objective(self) -> Objective:
         if self._loaded is None:
@@ -71,6 +83,7 @@ class Worker:
             limit_threads(self._context.threads)
             if not self._gpus:  # Ray hides no GPU from a worker that asks for none
                 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+            sys.path[:0] = [str(self._relay.fetch(bundle)) for bundle in self._context.modules]
             code = self._context.code
             objective = Objective(self._context.objective_name, self._relay.fetch(code) if code else None)
             # Runs record the code that this process loaded, which an edit or an older installation makes differ.

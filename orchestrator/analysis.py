@@ -159,7 +159,12 @@ class Analysis:
         paper, rows = self._space.published, []
         names = {data["name"] for data in self._snapshot.manifest["datasets"]}
         for result in paper.results if paper and names == {paper.data} else []:
-            cell = label({name: result.cell.get(name, levels[0]) for name, levels in self._space.factors.items()})
+            cell = label(
+                {
+                    name: next(level for level in levels if same(level, result.cell.get(name, levels[0])))
+                    for name, levels in self._space.factors.items()
+                }
+            )
             for metric, figure in result.metrics.items():
                 ours = pd.Series(
                     [run["metrics"].get(metric) for run in self._finals if run["cell"] == cell], dtype=float

@@ -47,8 +47,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m orchestrator.sweep", description=__doc__, allow_abbrev=False)
     what = parser.add_argument_group("what to run").add_argument
     what("--space", required=True, metavar="NAME|FILE", help="a built-in space, such as confusable, or a YAML file")
-    what("--data", metavar="NAME|PATH", help="glyphs (synthetic; the default), omniglot, or a dataset's folder")
-    what("--budget", default="quick", metavar="quick|full", help="default: quick, on any hardware")
+    what("--data", metavar="NAME|PATH", help="glyphs (synthetic; the default), omniglot, or your images")
+    what("--budget", default="quick", metavar="NAME", help="quick (the default, on any hardware), cpu or full")
     what("--out", metavar="DIR|URI", help="default: results/SPACE-DATA-BUDGET")
     what("--only", action="extend", nargs="+", default=[], metavar="FACTOR=A,B", help="run only these levels")
     what("--set", action="extend", nargs="+", default=[], metavar="NAME=VALUE", help="fix a setting, tuned or not")

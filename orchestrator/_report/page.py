@@ -57,6 +57,7 @@ def _provenance(analysis: Analysis) -> dict[str, list[str]]:
         name: [f"{v:g}" if isinstance(v, float) else str(v) for v in results[name].dropna().unique()] for name in names
     }
     found["data"] = [note for data in analysis._snapshot.manifest["datasets"] for note in data["notes"]]
+    found["plan"] = analysis._snapshot.manifest.get("notes", [])
     if len(results):
         found["time"] = [f"{results['started_at'].min():%F %R} to {results['finished_at'].max():%F %R} UTC"]
     return {name.replace("_", " "): values for name, values in found.items() if values}

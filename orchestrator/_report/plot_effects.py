@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from orchestrator._findings import Units, contrast_name, method
+from orchestrator._findings import Units, contrast_name, method, pooling_caveat
 from orchestrator._report.layout import GREY, WIDTH, Drawn, short
 from orchestrator._statistics.block import ALPHA
 from orchestrator.analysis import Analysis
@@ -49,7 +49,7 @@ def _contrasts(analysis: Analysis, order: int, most: int, what: str) -> Drawn:
     _forest(axes, names, rows["estimate"], rows, list(rows["p_holm"] < ALPHA), units)
     axes.set_xlabel(_change_label(analysis, units))
     filled = "Filled: p < 0.05 after Holm's correction. " * (analysis._block.method != "screening")
-    return f"{what}. {filled}{method(analysis, tests=False)}", figure
+    return f"{what}. {filled}{method(analysis, tests=False)}{pooling_caveat(analysis, rows)}", figure
 
 
 def effects(analysis: Analysis) -> Drawn:

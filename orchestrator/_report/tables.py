@@ -48,6 +48,7 @@ def _provisos(analysis: Analysis) -> str:
         " Quick budget.": snapshot.manifest["budget"] == "quick",
         " Synthetic data.": any(data["synthetic"] for data in snapshot.manifest["datasets"]),
         " Unfinished sweep.": any(done < planned for done, planned in snapshot.counts().values()),
+        **{f" {line}": True for line in snapshot.idle_assignments()},
         " Some runs were made by other code.": any(run["code_changed"] for run in analysis._finals),
     }
     own = [f" {line}" for line in _findings.objective_caveats(analysis)]
@@ -140,9 +141,10 @@ def _effects(analysis: Analysis, order: int) -> Table:
         for row in frame.itertuples()
     ]
     what = "Each level against its reference" if order == 1 else "What two levels give together beyond their sum"
+    fragile = _findings.pooling_caveat(analysis, frame)
     caption = (
         f"{what}, in {analysis.metric}{units.points}, averaged over the matched settings of the other factors. "
-        f"{'Bold: p < 0.05. ' * tested}{_findings.method(analysis)}{_findings.tuning_luck(analysis)}"
+        f"{'Bold: p < 0.05. ' * tested}{_findings.method(analysis)}{fragile}{_findings.tuning_luck(analysis)}"
         f"{_provisos(analysis)}"
     )
     header = ["term", "level", "reference", "effect", "95% interval", *["p (Holm)"] * tested, "matched"]
@@ -183,9 +185,10 @@ def _published(analysis: Analysis) -> Table:
         for row in frame.itertuples()
         for unit in [units[row.metric]]
     ]
-    changed = " ".join(analysis._snapshot.manifest["assignments"])
+    changed, budget = " ".join(analysis._snapshot.manifest["assignments"]), analysis._snapshot.manifest["budget"]
     caption = (
         f"Ours beside {paper.source if paper else ''}. "
+        + f"Ours ran at the budget {budget}, whose settings may not be the paper's. " * (budget not in (None, "full"))
         + f"Ours ran with --set {changed}, so it may be another task than the paper's. " * bool(changed)
         + f"{_findings.scope(analysis)}{_provisos(analysis)}"
     )

@@ -80,8 +80,11 @@ class Block:
     def method(self) -> str:
         return "paired t" if len(self.seeds) >= PAIRED_FROM else "blocked" if len(self.seeds) > 1 else "screening"
 
-    def estimates(self, weights: Sequence[Weights]) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each weighted sum of cells, its standard error, and the degrees of freedom. Empty weights give NaN."""
+    def estimates(self, weights: Sequence[Weights], paired: bool = False) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each weighted sum of cells, its standard error, and the degrees of freedom. Empty weights give NaN.
+
+        `paired` takes the paired test even where there are few seeds, but at least two.
+        """
         matrix = sparse.dok_array((len(weights), len(self.codes)))
         for index, of_cell in enumerate(weights):
             for code, weight in of_cell.items():
@@ -90,7 +93,7 @@ class Block:
         by_seed = matrix @ self.values
         estimate = np.where([bool(of_cell) for of_cell in weights], by_seed.sum(1) / max(1, len(self.seeds)), np.nan)
         freedom: float
-        if self.method == "paired t":
+        if paired or self.method == "paired t":
             error, freedom = np.sqrt(by_seed.var(1, ddof=1) / len(self.seeds)), len(self.seeds) - 1
         else:
             variance, freedom = self._residual
@@ -98,8 +101,8 @@ class Block:
         # Without variation, rounding error would be tested against rounding error.
         return estimate, np.where(error > 1e-12 * np.abs(self.values).max(initial=0), error, np.nan), freedom
 
-    def contrasts(self, weights: Sequence[Weights]) -> pd.DataFrame:
-        estimate, error, freedom = self.estimates(weights)
+    def contrasts(self, weights: Sequence[Weights], paired: bool = False) -> pd.DataFrame:
+        estimate, error, freedom = self.estimates(weights, paired)
         half = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * error
         p_value = 2 * stats.t.sf(np.abs(estimate) / error, freedom)
         return pd.DataFrame(

@@ -56,4 +56,7 @@ def effects(block: Block, factors: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     table = pd.concat([labels.iloc[:, :3].assign(metric=block.metric), block.contrasts(weights)], axis=1)
     table["p_holm"] = table["p_value"].groupby(labels["order"]).transform(holm).astype(float)
     table = pd.concat([table.assign(n=len(block.seeds), method=block.method), labels.iloc[:, 3:]], axis=1)
+    table["paired_ci_low"] = table["paired_ci_high"] = math.nan
+    if len(block.seeds) > 1:
+        table[["paired_ci_low", "paired_ci_high"]] = block.contrasts(weights, paired=True)[["ci_low", "ci_high"]]
     return table.astype({"term": str, "level": str, "reference": str, "order": int, "matched": int, "possible": int})

@@ -28,7 +28,8 @@ class Lab:
         self.folder, self.processes = folder, []
         (folder / "home").mkdir()
         (folder / "home/ray_bootstrap_config.yaml").write_text("{}")  # without it, Ray asks cloud metadata addresses
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "AWS_"))} | {
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_", "CUDA_"))}
+        self.env = inherited | {
             "HOME": str(folder / "home"),
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "RAY_TMPDIR": str(folder),

@@ -21,6 +21,7 @@ def test_a_sweep_on_s3_is_locked_while_it_lives_and_resumes_after_a_kill(lab, aw
         found = s3.list_objects_v2(Bucket="results", Prefix=f"my sweep/{folder}").get("Contents", [])
         return [entry["Key"] for entry in found if not entry["Key"].endswith("/")]
 
+    release = project.hold_final_runs()
     process = project.start("--out", out, "--checkpoint-every", "0")
     wait_for(lambda: keys("runs/"))
     assert "Another sweep is writing" in project.sweep("--out", out, status=2)
@@ -28,6 +29,7 @@ def test_a_sweep_on_s3_is_locked_while_it_lives_and_resumes_after_a_kill(lab, aw
     process.kill()
     process.wait()
     assert keys("locks/") and len(keys("runs/")) < 52
+    release()
     project.sweep("--out", out)
     assert not keys("locks/") and not keys("checkpoints/") and keys("report/index.html") and keys("ray.log")
 

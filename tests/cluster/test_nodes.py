@@ -16,13 +16,13 @@ SMALL = "--object-store-memory=100000000 --disable-usage-stats"
 HEAD = f"ray start --head --node-ip-address=127.0.0.2 --port=6379 --num-cpus=0 --include-dashboard=false {SMALL}"
 
 
-def start_worker(lab, number, hidden):
+def start_worker(lab, number, hidden, **env):
     """A node that sees an empty folder in place of `hidden`, and has a cache of its own."""
     ports = f"--min-worker-port={number}1000 --max-worker-port={number}1999 --dashboard-agent-listen-port=0"
     start = f"ray start --address=127.0.0.2:6379 --node-ip-address=127.0.0.{number} --num-cpus=2 --num-gpus=1"
     mounts = " && ".join(f"mount -t tmpfs none {folder}" for folder in (hidden, lab.folder / "ray"))
-    cache = lab.folder / f"cache{number}"
-    return lab.machine(f"{mounts} && {start} {ports} {SMALL} --block", TOY_NODE=str(number), FEWSWEEP_CACHE=str(cache))
+    env |= {"TOY_NODE": str(number), "FEWSWEEP_CACHE": str(lab.folder / f"cache{number}")}
+    return lab.machine(f"{mounts} && {start} {ports} {SMALL} --block", **env)
 
 
 def wait_for_gpus(lab, count):
@@ -35,15 +35,19 @@ def test_nodes_that_share_no_disk_finish_a_sweep_though_one_is_lost(lab, tmp_pat
     space = {"seeds": 6, "tune": {**SEARCH, "parallel": 2}, "fixed": {"sleep": 0.15, "steps": 8}}
     project = Project(tmp_path / "project", lab.env, **space)
     lab.run(*HEAD.split())
-    workers = [start_worker(lab, number, tmp_path) for number in (3, 4)]
+    (project.folder / "journal").symlink_to(journal := lab.folder / "journal")
+    start_worker(lab, 3, tmp_path, TOY_JOURNAL=str(journal), TOY_GATE=str(gate := lab.folder / "gate"))
+    doomed = start_worker(lab, 4, tmp_path, TOY_JOURNAL=str(journal), TOY_STALLS="1")  # so it dies holding a run
     wait_for_gpus(lab, 2)
 
     process = project.start("--data", str(data), "--checkpoint-every", "0")
-    wait_for(lambda: len(project.stored()) >= 8 and list(lab.folder.glob("cache4/bundles/*/data.txt")))
-    workers[1].kill()
+    held = wait_for(lambda: project.events("stall"))[0]
+    doomed.kill()
+    gate.touch()
     printed = project.finish(process)
     assert "Slots   4 on the cluster at 127.0.0.2:6379; a run takes 1 CPU and 0.25 GPU" in printed
-    assert "Trial task failed" in (project.out / "ray.log").read_text(), "the lost node should have held a run"
+    starts = [start["step"] for start in project.events("start") if start["key"] == held["key"]]
+    assert starts == [0, held["step"]], "the other node should take the run up at its checkpoint"
     assert [len(list(lab.folder.glob(f"cache{number}/bundles/*/*"))) for number in (3, 4)] == [2, 2]
 
     simulate(write_space(tmp_path / "calm", **space), "--data", str(data))
@@ -66,9 +70,12 @@ def test_gpu_shares_and_the_few_shot_trainer_on_a_node_without_the_data(lab, tmp
     assert list(results.gpus) == [0.5, 0.5, 1, 1] and set(results.node) == {3} and not results.sees_driver.any()
     assert "which no node has" in project.sweep("--gpus-per-trial", "2", "--seeds", "3", status=2)
 
+    shutil.copy(ROOT / "examples/nearest.py", tmp_path)
     fixed = {"width": 8, "steps": 3, "score_draws": 1, "score_queries": 1, "reports": 1}
-    write_space(tmp_path, objective="learners.objective:few_shot", factors={"learner": ["pn"]}, seeds=1, fixed=fixed)
+    factors = {"learner": ["pn", "nearest:SoftNearest"]}
+    write_space(tmp_path, objective="learners.objective:few_shot", factors=factors, seeds=1, fixed=fixed)
     project.sweep()
+    assert list(numbers(project.out).status) == ["ok", "ok"] and list(lab.folder.glob("cache3/bundles/*/nearest.py"))
     assert not numbers(project.out).code_changed.any() and list(lab.folder.glob("cache3/bundles/*/pixels.u8"))
 
 
@@ -121,6 +128,7 @@ def test_the_slurm_script_runs_a_sweep_with_stand_ins_for_slurm(lab, tmp_path):
     stand_ins = {
         "scontrol": "echo 127.0.0.2; echo 127.0.0.3",
         "srun": 'ip=127.0.0.3; [[ "$*" = *--nodelist* ]] && ip=127.0.0.2\nwhile [[ $1 = --* ]]; do shift; done\n'
+        f"export TOY_JOURNAL={lab.folder}/$ip TOY_GATE={lab.folder}/127.0.0.3\n"  # the head waits for the other node
         f'TOY_NODE=${{ip##*.}} exec "$@" --node-ip-address=$ip --object-store-memory=100000000 '
         f">>{lab.folder}/servers.log 2>&1",
     }
@@ -128,7 +136,7 @@ def test_the_slurm_script_runs_a_sweep_with_stand_ins_for_slurm(lab, tmp_path):
         (tools / name).write_text(f"#!/bin/bash\n{script}\n")
         (tools / name).chmod(0o755)
     job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "two", "SLURM_JOB_NUM_NODES": "2", "SLURM_CPUS_PER_TASK": "1"}
-    write_space(tmp_path, seeds=15, fixed={"sleep": 0.2, "on_cluster": "/"})
+    write_space(tmp_path, seeds=3, fixed={"on_cluster": "/"})
     try:
         arguments = ["--space", "space.yaml", "--out", "out"]
         lab.run(ROOT / "cluster/slurm.sh", *arguments, cwd=tmp_path, PATH=f"{tools}:{lab.env['PATH']}", **job)

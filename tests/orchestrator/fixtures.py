@@ -77,6 +77,11 @@ class Project:
     def sweep(self, *arguments, status=0):
         return self.finish(self.start(*arguments), status)
 
+    def hold_final_runs(self):
+        """Until the returned function is called, so that no test depends on how long they take."""
+        self.env["TOY_GATE"] = str(gate := self.folder / "gate")
+        return gate.touch
+
     def events(self, event):
         journal = self.folder / "journal"
         lines = journal.read_text().split("\n")[:-1] if journal.exists() else []

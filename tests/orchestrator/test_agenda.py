@@ -1,6 +1,7 @@
 """Planning, search and storage, without Ray."""
 
 import json
+import re
 
 import optuna
 import pandas as pd
@@ -300,3 +301,42 @@ def test_a_dry_run_counts_and_writes_nothing(tmp_path, monkeypatch, capsys):
     for line in ("tune 6/12, final 2/4 done; 8 to do", "study 0/6  a=1", "cell  2/2  a=0", "cell  0/2  a=1"):
         assert line in printed
     assert sorted(tmp_path.rglob("out/**/*")) == before
+
+
+def test_an_assignment_that_changes_nothing_is_named(tmp_path, capsys):
+    fixed = {"steps": 2, "passes": 3}
+    tune = {"params": {"way": {"low": 2, "high": 100}}}
+    write_space(tmp_path, objective="learners.objective:few_shot", factors={"learner": ["pn"]}, fixed=fixed, tune=tune)
+    effective = ["max_step_pixels=200000", "max_image_size=32", "pooling=covariance", "passes=null", "lr=0.01"]
+    arguments = ["--space", str(tmp_path / "space.yaml"), "--out", str(tmp_path / "out"), "--dry-run", "--set"]
+    assert sweep.main([*arguments, "train_images=5000", "rho=0.5", *effective]) == 0
+    assert re.findall(r"--set (\w+) has no effect", capsys.readouterr().out) == ["train_images", "rho"]
+
+
+def test_an_assignment_that_lifts_a_limit_or_that_resolve_requires_is_not_idle(tmp_path, capsys):
+    common = ["--out", str(tmp_path / "out"), "--dry-run", "--set"]
+    tune = {"params": {"way": {"low": 2, "high": 100}}}
+    space = {"objective": "learners.objective:few_shot", "factors": {"learner": ["pn"]}, "tune": tune}
+    write_space(tmp_path, **space, fixed={"max_step_pixels": 200_000})
+    assert sweep.main(["--space", str(tmp_path / "space.yaml"), *common, "max_step_pixels=1000000000"]) == 0
+    assert "has no effect" not in capsys.readouterr().out
+
+    with (write_space(tmp_path, fixed={"epochs": 1}) / "toy.py").open("a") as file:
+        file.write("train.resolve = lambda s, *_: (lambda a, epochs: {'a': a, 'steps': 2 * epochs})(**s)\n")
+    simulate(tmp_path, "--set", "epochs=5")
+    assert not Snapshot.load(str(tmp_path / "out")).warnings()
+
+
+@pytest.mark.parametrize("name", ["{}/data.txt", "{}"])
+def test_two_datasets_may_not_share_a_fingerprint(tmp_path, name):
+    write_space(tmp_path)
+    with (tmp_path / "toy.py").open("a") as file:
+        file.write("train.data_settings = ['a']\n")
+        file.write("train.prepare = lambda data, s: {'fingerprint': 'one', 'path': f'{data}/{s[\"a\"]}'}\n")
+    for level in "01":
+        (tmp_path / name.format(level)).parent.mkdir(exist_ok=True)
+        (tmp_path / name.format(level)).write_text("1")
+    simulate(tmp_path, "--data", str(tmp_path), stop_after=0)
+    (tmp_path / name.format(1)).write_text("2")
+    with pytest.raises(InputError, match="one fingerprint, though they differ"):
+        simulate(tmp_path, "--data", str(tmp_path))

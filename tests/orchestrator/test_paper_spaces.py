@@ -67,7 +67,7 @@ def test_the_spaces_are_listed_and_a_full_budget_asks_for_its_data(capsys):
     with pytest.raises(SystemExit):
         sweep.main(["--list"])
     listed = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
-    assert listed == {*CELLS, "confusable", "confusable-sensitivity"}
+    assert listed == {*CELLS, "confusable", "confusable-sensitivity", "confusable-plus", "omniglot-best"}
     assert sweep.main(["--space", "inat-main", "--budget", "full"]) == 2
     assert "train_2017_bboxes.json" in capsys.readouterr().err
 
@@ -98,14 +98,15 @@ def test_cells_that_differ_in_scoring_share_a_training_and_get_the_numbers_of_th
 
 @pytest.mark.parametrize(("data", "shown"), [("paper.txt", True), ("other.txt", False)])
 def test_published_figures_stand_beside_ours_only_on_the_papers_data(tmp_path, data, shown):
-    results = [{"metrics": {"test_top1": 0.6}}, {"cell": {"a": 1}, "metrics": {"test_top1": 0.8, "absent": 3}}]
-    write_space(tmp_path, published={"source": "Someone", "data": "paper.txt", "results": results})
+    results = [{"metrics": {"test_top1": 0.6}}, {"cell": {"a": 1.0}, "metrics": {"test_top1": 0.8, "absent": 3}}]
+    write_space(tmp_path, published={"source": "Someone", "data": "paper.txt", "results": results}, budgets={"cpu": {}})
     (tmp_path / data).write_text(json.dumps(1))
-    simulate(tmp_path, "--data", str(tmp_path / data), "--set", "steps=2")
+    simulate(tmp_path, "--data", str(tmp_path / data), "--set", "steps=2", "--budget", "cpu")
     assert report.main([str(tmp_path / "out")]) == 0
     assert ("Beside the paper" in (tmp_path / "out/report/index.html").read_text()) == shown
     if shown:
-        assert "--set steps=2, so it may be another task" in (tmp_path / "out/report/tables/published.md").read_text()
+        table = (tmp_path / "out/report/tables/published.md").read_text()
+        assert "--set steps=2, so it may be another task" in table and "at the budget cpu" in table
         found = analysis.load(tmp_path / "out")
         assert list(found.published.n) == [2, 2, 0] and list(found.published.published) == [0.6, 0.8, 3]
         assert list(found.published.ci_low[:2]) == pytest.approx(list(found.cells.ci_low))

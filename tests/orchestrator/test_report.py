@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 import subprocess
 import xml.dom.minidom
@@ -9,7 +10,11 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from orchestrator import analysis, report, status
+from learners.objective import few_shot
+from orchestrator import analysis, export, report, status
+from orchestrator._findings import findings
+from orchestrator._report.tables import for_paper
+from orchestrator._summary import summary
 from tests.orchestrator import toy
 from tests.orchestrator.fixtures import SEARCH, numbers, simulate, write_space
 
@@ -134,6 +139,19 @@ def test_chosen_rows_and_columns_average_the_rest(out, tmp_path):
     assert grid["10"].isna().tolist() == [True, False], "an average that lacks a cell is missing"
 
 
+def test_a_claim_that_rests_on_the_pooled_residual_is_named(tmp_path):
+    def uneven(settings, run):
+        score = 0.3 + 0.2 * settings["a"] + [0.01, 0.05, 0.09][run.seed] * settings["b"]
+        score += random.Random(repr((settings, run.seed))).gauss(0, 0.001)
+        return {"val_top1": score, "test_top1": score}
+
+    simulate(write_space(tmp_path, factors={"a": [0, 1], "b": [False, True], "c": [0, 1]}, seeds=3), train=uneven)
+    found = analysis.load(tmp_path / "out")
+    assert list(found.effects.p_holm[:2] < 0.05) == [True, True]
+    assert re.search(r"include zero: b \[-\d\.\d\d, \+1\d\.\d\d\]\. Add --seeds 5", " ".join(summary(found).split()))
+    assert "include zero: b [" in for_paper(found, None, None)["effects"].caption
+
+
 @pytest.mark.parametrize("done", [0, 3, 13, 15])
 def test_an_unfinished_sweep_is_reported(tmp_path, capsys, done):
     tune = {**SEARCH, "params": {**SEARCH["params"], "k": {"choices": ["u", None, 3]}}}
@@ -151,6 +169,46 @@ def test_a_leader_that_lacks_a_seed_is_named(tmp_path, capsys):
     assert report.main([str(tmp_path / "out")]) == 0
     for text in (capsys.readouterr().out, (tmp_path / "out/report/tables/grid.md").read_text()):
         assert "a=7 is ahead on val_top1, but has 4" in text
+
+
+def test_a_winner_that_leads_only_on_the_shared_seeds_is_explained(tmp_path, capsys):
+    def train(settings, run):
+        score = [[0.6] * 5, [0.61, 0.62, 0.61, 0.62, 0.5], [0.3, 0.3, 0.3, 0.3, float("nan")]][settings["a"]][run.seed]
+        return {"val_top1": score, "test_top1": score}
+
+    simulate(write_space(tmp_path, factors={"a": [0, 1, 2]}, seeds=5), train=train)
+    best, *_ = findings(analysis.load(tmp_path / "out"))
+    assert "is a=1: test_top1 59.20%" in best and "the baseline has 60.00% and the best cell has 61.50%" in best
+    assert export.main([str(tmp_path / "out"), "--to", str(tmp_path / "model")]) == 0
+    for text in (best, capsys.readouterr().out):
+        assert "over all finished seeds, a=0 is ahead on val_top1" in text
+
+
+def test_a_cell_that_blows_up_rounds_no_other_away_and_a_maximised_loss_is_questioned(tmp_path):
+    def train(settings, run):
+        return {"val_loss": [0.64, 0.55, 350][settings["a"]] + 0.001 * run.seed}
+
+    simulate(write_space(tmp_path, factors={"a": [0, 1, 2]}, metric={"select": "val_loss"}), train=train)
+    text = summary(analysis.load(tmp_path / "out"))
+    assert "-0.090" in text and "The highest val_loss counts as best" in text
+
+
+def test_a_mistyped_metric_on_finished_runs_is_named(tmp_path):
+    simulate(write_space(tmp_path))
+    simulate(write_space(tmp_path, metric={"report": "test_top_1"}))
+    text = " ".join(summary(analysis.load(tmp_path / "out")).split())
+    assert "4 of 4 finished final runs are left out" in text and "Did you mean test_top1?" in text
+    assert "left out" not in summary(analysis.load(tmp_path / "out", "test_top1"))
+
+
+def test_a_negated_loss_may_be_maximised(tmp_path):
+    simulate(write_space(tmp_path, metric={"select": "val_neg_log_loss"}), train=lambda *_: {"val_neg_log_loss": -1})
+    assert "counts as best" not in summary(analysis.load(tmp_path / "out"))
+
+
+def test_one_cell_that_lacks_a_seed_has_a_caveat_without_pairs(tmp_path):
+    simulate(write_space(tmp_path, factors={"a": [0]}, seeds=3), stop_after=2)
+    assert "the same 2 of 3 seeds. The others" in " ".join(summary(analysis.load(tmp_path / "out")).split())
 
 
 def test_more_seeds_for_a_few_cells_are_analysed_though_most_cells_have_one(tmp_path):
@@ -181,6 +239,13 @@ def test_an_empty_foreign_or_newer_folder_gets_a_message(tmp_path, out, capsys):
     assert "Upgrade fewsweep" in refused(tmp_path)
     assert "no factor 'd'" in refused(out, "--rows", "d")
     assert "Did you mean loss?" in refused(out, "--metric", "los")
+
+
+def test_distractors_from_prototypes_get_their_figure(tmp_path):
+    fixed = {"width": 8, "steps": 2, "score_draws": 1, "score_queries": 1, "reports": 1, "confusion": "prototypes"}
+    space = {"objective": "learners.objective:few_shot", "factors": {"confusable": [True]}, "seeds": 1, "fixed": fixed}
+    simulate(write_space(tmp_path, **space))
+    assert "distractors" in [name for name, *_ in few_shot.figures(analysis.load(tmp_path / "out"))]
 
 
 def test_a_few_shot_sweep_gets_the_papers_figures_and_a_caveat(tmp_path, capsys):

@@ -11,7 +11,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from orchestrator._findings import claims
+from orchestrator._findings import claims, fragile
 from orchestrator._statistics import best
 from orchestrator._statistics.block import Block, Observation
 from orchestrator._statistics.effects import effects
@@ -90,12 +90,29 @@ def test_three_seeds_give_the_randomised_block_analysis():
     assert [row.estimate, row.ci_low, row.ci_high, row.p_value] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_an_effect_that_is_only_luck_of_the_seed_is_rarely_claimed_without_a_warning(seeds):
+    rng, tables = np.random.default_rng(seeds), []
+    for _ in range(600):
+        luck, runs = rng.normal(0, 0.03, seeds), observe(rng, seeds, lambda *_: 0)
+        for run in runs:
+            run.metrics["y"] += luck[run.seed] * run.code[1]
+        tables.append(analysed(runs))
+    claimed, warned = (np.mean([2 in pick(table).index for table in tables]) for pick in (claims, fragile))
+    assert claimed > 0.25 and claimed - warned < 0.08
+
+    by_seed = frame(runs).pivot_table("y", "seed", "b")
+    expected = stats.ttest_rel(by_seed[1], by_seed[0]).confidence_interval()
+    assert [tables[-1].paired_ci_low[2], tables[-1].paired_ci_high[2]] == pytest.approx(list(expected))
+
+
 def test_one_seed_gives_screening_intervals_and_no_p_values():
     observations = observe(np.random.default_rng(0), 1)
     fit = smf.ols("y ~ (C(a, Sum) + C(b) + C(c, Sum)) ** 2", frame(observations)).fit()
     table = analysed(observations)
     assert [table.ci_low[2], table.ci_high[2]] == pytest.approx(list(fit.conf_int().loc["C(b)[T.1]"]))
     assert table.p_value.isna().all() and table.p_holm.isna().all() and set(table.method) == {"screening"}
+    assert table.paired_ci_low.isna().all()
 
 
 def test_only_matched_cells_are_compared():

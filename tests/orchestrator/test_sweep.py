@@ -33,18 +33,28 @@ def assert_as_undisturbed(project, tmp_path):
         pd.testing.assert_frame_equal(numbers(project.out, table), numbers(tmp_path / "calm/out", table))
 
 
+def on_a_terminal(project, *arguments):
+    reader, writer = pty.openpty()
+    command = [sys.executable, "-m", "orchestrator", "sweep", "--space", "space.yaml", "--out", "out", *arguments]
+    env = {**project.env, "TERM": "xterm"}
+    process = subprocess.Popen(command, cwd=project.folder, env=env, stdout=writer, stderr=writer)
+    os.close(writer)
+    return process, reader
+
+
 def test_a_sweep_fills_every_slot_and_then_has_nothing_to_do(tmp_path, capsys):
     project = Project(tmp_path / "project", seeds=12, fixed={"sleep": 0.05}, tune=SEARCH)
+    release = project.hold_final_runs()
     first = project.start()
-    wait_for(project.stored)
+    wait_for(lambda: len({event["pid"] for event in project.events("start")}) >= min(2, len(os.sched_getaffinity(0))))
     assert "Another sweep is writing" in project.sweep(status=2)
+    release()
     printed = project.finish(first)
     for expected in ("2 cells × 12 seeds", "Best cells", "a: 1 vs 0", "out/results.parquet", "out/report/index.html"):
         assert expected in printed
     assert "\x1b" not in printed and "Attempt" not in printed and "Attempt" in (project.out / "ray.log").read_text()
     starts = project.events("start")
     assert len(starts) == 36 and {event["threads"] for event in starts} == {"1"}
-    assert len({event["pid"] for event in starts}) >= min(2, os.cpu_count())
     assert "0 to do" in project.sweep() and len(project.events("start")) == 36
     assert_as_undisturbed(project, tmp_path)
     assert status.main([str(project.out)]) == 0 and capsys.readouterr().out.startswith("Finished")
@@ -113,6 +123,40 @@ def test_a_sweep_whose_first_runs_all_fail_alike_stops(tmp_path):
     assert list(numbers(project.out).status) == ["ok"] * 20
 
 
+def test_a_sweep_whose_first_final_runs_all_fail_alike_stops_after_its_tuning(tmp_path):
+    factors = {"mode": ["fine", "raises"]}  # the second's study fails, so its level never gets a final run
+    project = Project(tmp_path, factors=factors, seeds=40, tune=SEARCH, metric={"report": "test_top_1"})
+    printed = project.sweep(status=1)
+    assert "final runs all failed alike" in printed and "returned no test_top_1" in printed
+    assert 5 <= (numbers(project.out).phase == "final").sum() < 40
+
+
+def test_a_sweep_confined_to_one_core_has_one_slot(tmp_path):
+    project = Project(tmp_path, seeds=1)
+    confined = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    assert "Slots   1 on this machine" in project.finish(project.start("--estimate", prefix=confined))
+
+
+def test_a_sweep_outlives_the_pipe_that_it_prints_to(tmp_path):
+    project = Project(tmp_path, seeds=1)
+    process = project.start()
+    assert any(line.startswith("Output") for line in process.stdout)
+    process.stdout.close()
+    assert process.wait(300) == 0
+    assert list(numbers(project.out).status) == ["ok"] * 2 and (project.out / "report/index.html").exists()
+
+
+def test_a_sweep_outlives_its_terminal(tmp_path):
+    project = Project(tmp_path, seeds=1, factors={"mode": ["fine", "nan"]})
+    release = project.hold_final_runs()
+    process, terminal = on_a_terminal(project)
+    wait_for(lambda: b"running" in os.read(terminal, 1 << 16))
+    os.close(terminal)
+    release()
+    assert process.wait(300) == 1, "for the diverged run, whose message finds no terminal"
+    assert list(numbers(project.out).status) == ["ok", "diverged"] and (project.out / "report/index.html").exists()
+
+
 def test_a_worker_that_cannot_start_stops_the_sweep_and_fails_no_run(tmp_path):
     project = Project(tmp_path)
     with (tmp_path / "toy.py").open("a") as file:
@@ -127,16 +171,15 @@ def test_a_request_that_no_node_can_meet_fails_at_once(tmp_path):
 
 
 def test_threads_match_the_cpu_share_and_a_terminal_gets_a_bar(tmp_path):
-    project = Project(tmp_path, seeds=1, fixed={"sleep": 0.3})
-    reader, writer = pty.openpty()
-    command = [sys.executable, "-m", "orchestrator", "sweep", "--space", "space.yaml", "--cpus-per-trial", "2"]
-    process = subprocess.Popen(
-        command, cwd=tmp_path, env={**project.env, "TERM": "xterm"}, stdout=writer, stderr=writer
-    )
-    os.close(writer)
-    shown = subprocess.run(["cat"], stdin=reader, capture_output=True, text=True).stdout
-    os.close(reader)
-    assert process.wait() == 0 and "━" in shown and re.search(r"about \d+ s left", shown)
+    project = Project(tmp_path, seeds=1, tune={**SEARCH, "trials": 1})
+    release = project.hold_final_runs()
+    process, terminal = on_a_terminal(project, "--cpus-per-trial", "2")
+    shown = bytearray()
+    wait_for(lambda: shown.extend(os.read(terminal, 1 << 16)) or re.search(rb"about \d+ s left", shown))
+    release()
+    subprocess.run(["cat"], stdin=terminal, capture_output=True)
+    os.close(terminal)
+    assert process.wait() == 0 and "━".encode() in shown
     assert {event["threads"] for event in project.events("start")} == {"2"}
 
 
@@ -144,6 +187,14 @@ def test_an_estimate_stores_nothing(tmp_path):
     project = Project(tmp_path, seeds=1800, fixed={"sleep": 0.25})
     hours = float(re.search(r"Estimate: ([\d.]+) CPU-hours", project.sweep("--estimate"))[1])
     assert hours >= 1 and not project.out.exists()
+
+
+def test_an_estimate_counts_a_shared_training_once(tmp_path):
+    project = Project(tmp_path, seeds=5, factors={"a": [0, 1], "b": [0, 1, 2]})
+    with (tmp_path / "toy.py").open("a") as file:
+        file.write("train.scoring_settings = ['b']\n")
+        file.write("train.estimate, train.estimate_scoring = lambda *_: 3600, lambda *_: 360\n")
+    assert f"Estimate: {10 * 1 + 20 * 0.1:.2f} CPU-hours" in project.sweep("--estimate")
 
 
 def test_a_killed_few_shot_run_resumes_bit_for_bit(tmp_path):

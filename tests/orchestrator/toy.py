@@ -28,6 +28,8 @@ def train(settings, run):
     key, mode = repr((sorted(settings.items()), run.seed)), settings.get("mode")
     state = json.loads(run.load_checkpoint() or '{"step": 0, "noise": 0}')
     note(key=key, event="start", step=state["step"], mode=mode, threads=os.environ.get("OMP_NUM_THREADS"))
+    while run.phase == "final" and not os.path.exists(os.environ.get("TOY_GATE", "/")):
+        time.sleep(0.05)
     if mode == "raises" and not os.path.exists("mended"):
         raise ValueError(f"broken at seed {run.seed}")
     if mode == "exits":
@@ -46,6 +48,9 @@ def train(settings, run):
         if run.checkpoint_due:
             run.save_checkpoint(json.dumps(state).encode())
             note(key=key, event="checkpoint", step=step)
+            if os.environ.get("TOY_STALLS"):
+                note(key=key, event="stall", step=step)
+                time.sleep(600)
     if "ballast" in settings:
         run.save_file("ballast", random.Random(key).randbytes(settings["ballast"]))
     score = float("nan") if mode == "nan" else 0.7 + quality + state["noise"]
