@@ -43,7 +43,7 @@ def decoded(source: Source, image_size: int) -> Path:
                 partial = folder.with_suffix(".partial")
                 (partial / "merged").mkdir(parents=True, exist_ok=True)
                 classes, chunks = source.read(image_size)
-                paths = _decode_all(chunks, partial, (os.cpu_count() or 1) if source.parallel else 1)
+                paths = _decode_all(chunks, partial, _usable_cores() if source.parallel else 1)
                 _merge(source, image_size, classes, paths, partial / "merged")
                 (partial / "merged").rename(folder)
                 shutil.rmtree(partial)
@@ -54,6 +54,11 @@ def pixel_array(folder: Path, catalogue: Catalogue) -> np.ndarray:
     """uint8 [N, side, side, channels]. Read-only, since a writable mapping may not be larger than the memory."""
     shape = (sum(catalogue.sizes), catalogue.image_size, catalogue.image_size, catalogue.channels)
     return np.memmap(folder / PIXELS, np.uint8, mode="r", shape=shape)
+
+
+def _usable_cores() -> int:
+    """Each thread holds a full-sized image, and Slurm may grant a few cores and little memory of a large machine."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _decode_all(chunks: Sequence[Chunk], folder: Path, workers: int) -> list[Path]:

@@ -1,6 +1,9 @@
+import contextlib
+import os
 import shutil
 import subprocess
 import sys
+import threading
 import zipfile
 
 import numpy as np
@@ -9,8 +12,9 @@ import torch
 from PIL import Image
 
 from learners import InputError, _data
-from learners._data import glyphs
+from learners._data import cache, glyphs
 from learners._data.catalogue import Catalogue
+from learners._data.source import ImageClass, Sample, Source
 from learners._data.split import split_classes
 from learners._images import Images
 from learners._settings import Settings
@@ -165,3 +169,20 @@ def test_planning_imports_no_torch():
         "f.resolve({}, f.prepare(None, {})['facts']); assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_decoding_takes_no_more_threads_than_the_process_has_cores(tmp_path):
+    threads, meeting, cores = set(), threading.Barrier(2), os.sched_getaffinity(0)
+
+    def chunk():
+        threads.add(threading.get_ident())
+        with contextlib.suppress(threading.BrokenBarrierError):
+            meeting.wait(0.2)  # gives a second thread time to take the other chunk
+        yield 0, Sample(np.full((8, 8, 3), 128, np.uint8))
+
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        folder = cache.decoded(Source("grey", str(tmp_path), 8, lambda _: ([ImageClass("a")], [chunk, chunk])), 8)
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert len(threads) == 1 and Catalogue.load(folder).sizes == (2,)
