@@ -202,7 +202,8 @@ def caveats(analysis: Analysis) -> list[str]:
     grid = math.prod(map(len, snapshot.space.factors.values()))
     if len(block.codes) < grid or len(block.seeds) < snapshot.space.seeds:
         matched = effects.loc[effects["order"] == 1, "matched"]
-        pairs = f", and only matched cells: from {matched.min()} to {matched.max()} pairs for a main effect"
+        count = f"from {matched.min()} to {matched.max()}" if matched.nunique() > 1 else matched.min()
+        pairs = f", and only matched cells: {count} pairs for a main effect"
         lines.append(
             f"Comparisons use the {len(block.codes):,} of {grid:,} cells that have the same {len(block.seeds)} of "
             f"{snapshot.space.seeds} seeds{pairs * bool(len(matched))}. The others are excluded, failed or not run."
