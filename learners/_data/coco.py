@@ -17,10 +17,10 @@ from learners._data.source import Box, ImageClass
 from learners._errors import InputError
 
 
-def read(paths: Sequence[Path]) -> tuple[dict[Any, ImageClass], list[Photograph]]:
-    """Classes by id, since a name can occur twice, and the photographs of all the files."""
+def read(paths: Sequence[Path]) -> tuple[dict[Any, ImageClass], list[Photograph], list[str]]:
+    """Classes by id, since a name can occur twice; the photographs of all the files; and every listed image's name."""
     categories: dict[int, dict[str, Any]] = {}
-    photographs = []
+    photographs, listed = [], []
     for path in paths:
         check_size(path, path.stat().st_size)
         try:
@@ -36,6 +36,7 @@ def read(paths: Sequence[Path]) -> tuple[dict[Any, ImageClass], list[Photograph]
                     x, y, width, height = map(float, note["bbox"])
                     found.append((x, y, x + width, y + height))
             images = _by_id(path, content["images"], "file_name")
+            listed += [image["file_name"] for image in content["images"]]
             for (image_id, key), found in boxes.items():
                 image = images[image_id]
                 size = (
@@ -58,7 +59,7 @@ def read(paths: Sequence[Path]) -> tuple[dict[Any, ImageClass], list[Photograph]
         )
         for key, c in sorted(categories.items(), key=lambda item: (isinstance(item[0], str), item[0]))
     }
-    return classes, sorted(photographs, key=lambda photograph: photograph.name)
+    return classes, sorted(photographs, key=lambda photograph: photograph.name), listed
 
 
 def _by_id(path: Path, items: list[dict[str, Any]], name: str) -> dict[Any, dict[str, Any]]:
@@ -71,7 +72,7 @@ def _by_id(path: Path, items: list[dict[str, Any]], name: str) -> dict[Any, dict
 
 def listing(path: Path) -> Listing:
     """A user's own file. An image with objects of several categories belongs to no one class, and is left out."""
-    classes, photographs = read([path])
+    classes, photographs, listed = read([path])
     if unknown := {photograph.key for photograph in photographs} - classes.keys():
         raise InputError(f"{path} has annotations of the category {unknown.pop()!r}, which it does not list. Add it.")
     if in_fractions([(f"{path}: {p.name}", box) for p in photographs for box in p.boxes]):
@@ -87,5 +88,4 @@ def listing(path: Path) -> Listing:
     ]
     labelled = {photograph.name for photograph in photographs}
     left_out = [f"{name} (missing)" for name in sorted(labelled - found.keys())]
-    listed = (image.get("file_name") for image in json.loads(path.read_bytes())["images"])
     return Listing(path.stem, files, entries, left_out + [f"{n} (no annotation)" for n in listed if n not in labelled])

@@ -20,7 +20,7 @@ def recognise(root: Path) -> Source | None:
     paths = [root / "train.json", root / "val.json"]
     if not all(path.is_file() for path in paths):
         return None
-    classes, photographs = coco.read(paths)
+    classes, photographs, _ = coco.read(paths)
     fractions = (88 / _CLASSES, 674 / _CLASSES)
     return photograph_source(
         "Fungi", Folder(root), classes, photographs, fractions=fractions, published_classes=_CLASSES
