@@ -166,17 +166,17 @@ def _check_network(s: Settings, catalogue: Catalogue, side: int) -> None:
 def _check_boxes(s: Settings, catalogue: Catalogue, split: Split) -> None:
     if not _plugins.needs_boxes(s):
         return
-    for part, classes in split.parts.items() if catalogue.has_boxes and catalogue.boxed else ():
-        if not any(catalogue.boxed[index] for index in classes):
-            raise InputError(
-                f"localizer={s.localizer} needs boxes in every part of the split, but no {part} class of "
-                f"{catalogue.name} has one. Add some, or leave that level out, as in --only localizer=none."
-            )
     if not catalogue.has_boxes:
         raise InputError(
             f"localizer={s.localizer} needs bounding boxes, but {catalogue.name} has none. "
             "Leave that level out; in a sweep, name the others, as in --only localizer=none."
         )
+    for part, classes in split.parts.items():
+        if catalogue.boxed and not any(catalogue.boxed[index] for index in classes):
+            raise InputError(
+                f"localizer={s.localizer} needs boxes in every part of the split, but no {part} class of "
+                f"{catalogue.name} has one. Add some, or leave that level out, as in --only localizer=none."
+            )
 
 
 def _check_episodes(s: Settings, catalogue: Catalogue, split: Split) -> None:

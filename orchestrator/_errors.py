@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Callable
+from typing import IO
 
 
 class InputError(ValueError):
@@ -14,6 +15,12 @@ class InputError(ValueError):
 
 class Halt(Exception):
     """The sweep cannot go on. What it has stored stays valid."""
+
+
+def abandon(stream: IO[str]) -> None:
+    """For a terminal or pipe that has gone. What is still buffered for it must not fail later."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def exit_status(command: Callable[[], int]) -> int:
@@ -30,7 +37,7 @@ def exit_status(command: Callable[[], int]) -> int:
         print(f"stopped: {error}", file=sys.stderr)
         return 1
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        abandon(sys.stdout)
         return 1
     except KeyboardInterrupt:
         print("\nInterrupted. The same command does what is missing.", file=sys.stderr)

@@ -15,6 +15,7 @@ from typing import IO, TextIO
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from orchestrator._errors import abandon
 from orchestrator._store import Store
 
 _LINE_SECONDS = 15
@@ -40,24 +41,19 @@ def seconds_left(counts: Mapping[str, tuple[int, int]], seconds: Mapping[str, li
     return work / max(1, min(slots, left))
 
 
-def _abandon(stream: IO[str]) -> None:
-    """A terminal or pipe that has gone is no reason to stop. What is still buffered for it must not fail later."""
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), stream.fileno())
-
-
 @contextlib.contextmanager
 def if_still_read(stream: IO[str]) -> Iterator[None]:
+    """A terminal or pipe that has gone is no reason to stop."""
     try:
         yield
         stream.flush()
     except OSError:
-        _abandon(stream)
+        abandon(stream)
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        _abandon(self.file)  # Rich's own would exit
+        abandon(self.file)  # Rich's own would exit
 
 
 class Display:

@@ -23,6 +23,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)  # macOS stores accents decomposed
 
 
+def path_order(name: str) -> list[str]:
+    """A sort key that is the same on every system."""
+    return composed(name).split("/")
+
+
 def is_image(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
 
@@ -46,13 +51,13 @@ class Folder:
         return sorted(path.relative_to(self.root).as_posix() for path in self.root.glob(pattern))
 
     def visible(self) -> list[str]:
-        """Every file that is not hidden, and empty folders as `name/`, in an order that is the same on every system."""
+        """Every file that is not hidden, and empty folders as `name/`, in `path_order`."""
         names = []
         for name in self._walk():
             names.append(name)
             if len(names) > MOST_FILES:
                 raise InputError(f"{self.root} is past the limit of {MOST_FILES:,} files. Is it the right folder?")
-        return sorted(names, key=lambda name: composed(name).split("/"))
+        return sorted(names, key=path_order)
 
     def _walk(self, below: str = "", above: tuple[str, ...] = ()) -> Iterator[str]:
         folder = os.path.realpath(self.root / below)

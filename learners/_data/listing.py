@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from learners._data.files import Folder, composed
+from learners._data.files import Folder, path_order
 from learners._data.photographs import Photograph, photograph_source
 from learners._data.source import Box, ImageClass, Source
 from learners._errors import InputError
@@ -43,7 +43,7 @@ class Listing:
         for entry in self.entries:
             by_name[entry.photograph.name].append(entry.photograph)
         photographs, left_out = [], list(self.left_out)
-        for name in sorted(by_name, key=lambda name: composed(name).split("/")):
+        for name in sorted(by_name, key=path_order):
             if len(labels := sorted({str(copy.key) for copy in by_name[name]})) > 1:
                 left_out.append(f"{name} (labelled both {labels[0]} and {labels[1]})")
             else:

@@ -54,11 +54,8 @@ def listing(path: Path) -> Listing:
     for (where, row), box in zip(rows, boxes, strict=True):
         label, group, split = composed(row["label"]), composed(row.get("group", "")), row.get("split", "")
         for column, text in (("label", label), ("group", group)):
-            if (
-                first := spellings.setdefault(
-                    (column, re.sub(r"[\s\x00\u200b\ufeff]+", " ", text.casefold()).strip()), text
-                )
-            ) != text:
+            loosely = re.sub(r"[\s\x00\u200b\ufeff]+", " ", text.casefold()).strip()
+            if (first := spellings.setdefault((column, loosely), text)) != text:
                 raise InputError(
                     f"{where} has the {column} {text!r}, and an earlier one {first!r}. "
                     "Spell them alike or, if they do differ, rename one."
