@@ -8,12 +8,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import pandas as pd
+from orchestrator._statistics.results import Results
 
 from benchmarks.evidence import FOLDER, write_table
 from orchestrator._importing import sheet
 from orchestrator._importing.runs import Importer, Question
 from orchestrator._importing.snapshot import snapshot
-from orchestrator._statistics.results import Results
 
 
 @dataclass(frozen=True)

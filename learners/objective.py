@@ -40,6 +40,7 @@ class _FewShot:
     data_settings = names_for(declaring.data)
     split_settings = (*names_for(declaring.split), "class_lists")
     scoring_settings = names_for(declaring.scoring)
+    scoring_methods = ("score_turns",)
     split_seed = "split_seed"
     setting_types = value_types()
     neutral = neutral_values()

@@ -33,9 +33,9 @@ def _analyse(options: argparse.Namespace, command: str) -> int:
     from orchestrator._importing import sheet
     from orchestrator._importing.runs import Importer, Question
     from orchestrator._importing.snapshot import snapshot
-    from orchestrator._statistics.results import Results
     from orchestrator._statistics.scales import mode_by_name
     from orchestrator._sweeping.conclusion import publish
+    from orchestrator.analysis import Analysis
 
     factors, metric, select = options.factors, options.metric, options.select or options.metric
     baseline = {_among_factors(name, factors, "--baseline"): level for name, level in options.baseline}
@@ -53,7 +53,7 @@ def _analyse(options: argparse.Namespace, command: str) -> int:
         "margin": options.margin,
         "conditions": [_among_factors(name, factors, "--conditions") for name in options.conditions],
     }
-    publish(Results(snapshot(importer, path.name, space, command, options.to)), None, None, options.to)
+    publish(Analysis(snapshot(importer, path.name, space, command, options.to)), None, None, options.to)
     return 0
 
 
@@ -63,7 +63,14 @@ def _parser() -> argparse.ArgumentParser:
     pairs: dict[str, Any] = {"type": _assignment, "nargs": "+", "action": "extend", "default": []}
     add("table", metavar="TABLE", help="a CSV or Parquet file with a row for each run")
     add("--factors", type=names, required=True, metavar="A,B", help="the columns of the choices under study")
-    add("--seed", metavar="COLUMN", help="runs with the same value here are paired; without it, each cell has one run")
+    add(
+        "--seed",
+        metavar="COLUMN",
+        help=(
+            "runs with the same value here are paired; default: a column named seed. With none, every row is an "
+            "independent run"
+        ),
+    )
     add("--metric", required=True, metavar="COLUMN", help="the score to report")
     add("--to", required=True, metavar="DIR", help="where the report goes")
     add("--select", metavar="COLUMN", help="the validation score, which chooses the best cell; default: --metric")

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator._statistics.results import Results
+from orchestrator._errors import InputError
+from orchestrator._planning.stored_objective import with_all_meanings
+from orchestrator._statistics import best, effects, runs, scales, steps, tuning
+from orchestrator._statistics.contrasts import Code
+from orchestrator._statistics.curves import Curves, curve_metric
+from orchestrator._statistics.design import Condition
+from orchestrator._statistics.frames import effects_frame
+from orchestrator._statistics.means import mean_of
 from orchestrator._storage import tables
 from orchestrator._storage.snapshot import Snapshot
+from search_spaces import spelled, unknown
 
 __all__ = ["Analysis", "load"]
 
@@ -25,98 +34,215 @@ def load(out: str | os.PathLike[str], metric: str | None = None, mode: str | Non
     `metric` replaces the one that the space reports. `mode` is `"max"` or `"min"`, and says which way is better for it.
     Raises `orchestrator.InputError` if `out` is no sweep's output, or has no such metric.
     """
-    return Analysis(Results(Snapshot.load(os.fspath(out)), metric, mode))
+    return Analysis(with_all_meanings(Snapshot.load(os.fspath(out))), metric, mode)
 
 
 class Analysis:
-    """Made by `load`; the constructor is internal. Frames may gain columns in later releases."""
+    """Made by `load`. Frames may gain columns in later releases.
+
+    The members with a docstring are public. The others hold the typed results from which the report is made.
+    """
 
     select: str
     """The metric that chooses."""
     metric: str
     """The metric that is reported."""
 
-    def __init__(self, results: Results) -> None:
-        self._results, self._snapshot = results, results.snapshot
-        self.select, self.metric = results.select, results.metric
+    def __init__(self, snapshot: Snapshot, metric: str | None = None, mode: str | None = None) -> None:
+        self.snapshot, self.manifest, self.space = snapshot, snapshot.manifest, snapshot.manifest.space
+        self.select, self.metric = self.space.metric.select, metric or self.space.metric.report
+        if mode not in (None, "max", "min"):
+            raise InputError(str(unknown("mode", mode, ["max", "min"])))
+        manifest, finished = self.manifest, [run for run in snapshot.finals if run.status == "ok"]
+        self.design = runs.design_of(self.space, manifest.meanings)
+        self.codes = {
+            name: self.design.code(cell.levels) for name, cell in manifest.cells.items() if not cell.tuning_only
+        }
+        never_tuned = [
+            self.codes[cell]
+            for study in manifest.studies.values()
+            for cell in study.cells_without_runs * (manifest.seeds if study.replicate is None else 1)
+        ]
+        self.runs = runs.tabulate(
+            self.space, manifest.meanings, snapshot.finals, self.metric, manifest.seeds, never_tuned
+        )
+        if metric is not None and finished and not self.runs.runs:
+            raise InputError(str(unknown("metric", metric, finished[0].metrics)))
+        self.scale = scales.scale(self.space, manifest.meanings, self.metric, self.runs.values(self.metric), mode)
+        self.selecting = self.scale_of(self.select, self.space.metric.mode)
+
+    def scale_of(self, metric: str, mode: str | None = None) -> scales.Scale:
+        return scales.scale(self.space, self.manifest.meanings, metric, self.runs.values(metric), mode)
+
+    @cached_property
+    def learning(self) -> Curves | None:
+        if (name := curve_metric(self.runs.runs, [self.metric, self.select])) is None:
+            return None
+        return Curves(self.runs, name, self.scale.sign if name == self.metric else scales.known_sign(self.space, name))
+
+    @cached_property
+    def judged(self) -> effects.Effects:
+        return effects.effects(self.runs, self.scale, self.learning)
+
+    @cached_property
+    def contests(self) -> dict[Condition, best.Contest]:
+        return best.contests(self.runs, self.selecting)
+
+    @property
+    def winner(self) -> Code | None:  # of the baseline condition, or of the first one that has results
+        return next((contest.winner for contest in self.contests.values()), None)
+
+    @cached_property
+    def rungs(self) -> list[steps.Step]:
+        return steps.ladder(self.runs, self.selecting, self.scale, self.winner) if self.winner else []
+
+    @cached_property
+    def removed(self) -> list[steps.Step]:
+        return steps.removals(self.runs, self.scale, self.winner) if self.winner else []
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        params = {name: study.params for name, study in self.manifest.studies.items()}
+        return tuning.trials(self.snapshot.trials, params, self.select, self.selecting.sign)
+
+    def values(self, code: Code, metric: str) -> list[float]:
+        return [value for run in self.runs.by_cell.get(code, []) if (value := run.metrics.get(metric)) is not None]
+
+    def code(self, cell: str | Mapping[str, Any]) -> Code:
+        if not isinstance(cell, str):
+            return self.design.typed_code(cell)
+        special = {"baseline": self.design.baseline, "best": self.winner}
+        return (
+            self.codes.get(cell)
+            or special.get(cell.strip().lower())
+            or self.design.typed_code(self.design.parsed(cell))
+        )
+
+    def difference(self, a: Code, b: Code) -> effects.Effect:
+        for code in (a, b):
+            if code not in self.codes.values():
+                raise InputError(f"The sweep has no cell {self.design.name(code)}. Its space leaves that one out.")
+            if code not in self.runs.by_cell and code not in self.runs.failed:
+                raise InputError(f"The cell {self.design.name(code)} has no finished final run to compare.")
+        if a == b:
+            raise InputError(f"Both cells are {self.design.name(a)}. Name two different ones.")
+        return effects.between(self.runs, self.scale, a, b, self.learning)
 
     @cached_property
     def results(self) -> pd.DataFrame:
         """As results.parquet."""
-        return tables.results(self._snapshot, self._snapshot.current).to_pandas()
+        return tables.results(self.snapshot, self.snapshot.current).to_pandas()
 
     @cached_property
     def curves(self) -> pd.DataFrame:
         """As curves.parquet."""
-        return tables.curves(self._snapshot.current).to_pandas()
+        return tables.curves(self.snapshot.current).to_pandas()
 
     @cached_property
     def finals(self) -> pd.DataFrame:
-        """The rows of `results` that the statistics rest on: the final runs that succeeded."""
+        """The rows of `results` that the scores rest on: the final runs that succeeded."""
         results = self.results
         finished = results[(results["phase"] == "final") & (results["status"] == "ok")]
         return finished[finished.reindex(columns=[*{self.select, self.metric}]).notna().all(axis=1)]
 
-    @cached_property
+    @property
     def effects(self) -> pd.DataFrame:
         """As effects.parquet: each level against its baseline level, then each two-way interaction."""
-        return self._results.effects.averaged.frame.copy()
+        return effects_frame(self.design, self.metric, [*self.judged.mains, *self.judged.interactions])
 
-    @cached_property
+    @property
     def effects_by_condition(self) -> pd.DataFrame:
         """Each main effect within each `condition`, such as a dataset. Empty where no factor sets a condition."""
-        return self._results.effects.by_condition.frame.copy()
+        frame = effects_frame(self.design, self.metric, self.judged.by_condition)
+        names = [self.design.condition_name(effect.within) for effect in self.judged.by_condition]
+        frame.insert(0, "condition", pd.Series(names, dtype=str))
+        return frame
 
     def compare(self, a: str | Mapping[str, Any], b: str | Mapping[str, Any]) -> pd.DataFrame:
-        """One row, with the columns of `effects`, for cell a minus cell b, paired over the seeds that both have.
+        """One row, with the columns of `effects`, for cell a minus cell b.
 
         A cell is its name, or a dict of levels in which a missing factor is at its baseline level. The row is one test,
         and is not corrected for any others that you make.
         """
-        return self._results.compare(self._results.cell(a), self._results.cell(b))
+        effect = self.difference(self.code(a), reference := self.code(b))
+        levels = ":".join(spelled(self.design.level(factor, reference[factor])) for factor, _ in effect.term)
+        return effects_frame(self.design, self.metric, [effect]).assign(reference=levels, possible=1)
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """A row per cell: its `n` finished and `failed` runs; `mean`, `ci_low` and `ci_high` of the reported metric.
+
+        `best`, `tied` (with the best) and `pareto` are judged on `select_mean` and `seconds`, within its `condition`.
+        """
+        return self._cells.copy()
 
     @cached_property
-    def cells(self) -> pd.DataFrame:
-        """A row per cell: `n` seeds; `mean`, `ci_low` and `ci_high` of the reported metric; `select_mean`; `seconds`.
-
-        `best`, `tied` (with the best) and `pareto` are judged on the selection metric, within the cell's `condition`.
-        """
-        return self._results.cells.copy()
+    def _cells(self) -> pd.DataFrame:
+        codes, design, contests = list(self.codes.values()), self.design, self.contests.values()
+        winners = {contest.winner for contest in contests}
+        tied = {code: tie for contest in contests for code, tie in contest.tied.items()}
+        table = pd.DataFrame(vars(mean_of(self.values(code, self.metric), self.scale)) for code in codes).assign(
+            select_mean=[_mean(self.values(code, self.select)) for code in codes],
+            seconds=[_mean([run.seconds for run in self.runs.by_cell.get(code, [])]) for code in codes],
+            best=[code in winners for code in codes],
+            tied=pd.array([tied.get(code) for code in codes], dtype="boolean"),
+            pareto=False,
+            condition=[design.condition_name(design.condition(code)) for code in codes],
+            failed=[self.runs.failed.get(code, 0) for code in codes],
+        )
+        barred = {code for contest in contests for code in contest.barred}
+        for _, rows in table[[code not in barred for code in codes]].groupby("condition"):
+            table.loc[rows.index, "pareto"] = best.pareto(rows["seconds"], self.selecting.sign * rows["select_mean"])
+        table.insert(0, "cell", list(self.codes))
+        return table
 
     @cached_property
     def levels(self) -> pd.DataFrame:
         """Each factor's level, indexed by cell: `cells.join(levels, on="cell")`."""
-        cells = self._snapshot.manifest["cells"]
-        return pd.DataFrame([cell["levels"] for cell in cells.values()], pd.Index(list(cells), name="cell"))
+        cells = self.manifest.cells
+        return pd.DataFrame([cell.levels for cell in cells.values()], pd.Index(list(cells), name="cell"))
 
     @property
     def factors(self) -> dict[str, list[Any]]:
         """Each factor's levels, the baseline level first."""
-        return {name: list(levels) for name, levels in self._results.design.factors.items()}
+        return {name: list(levels) for name, levels in self.design.factors.items()}
 
     @property
     def best(self) -> str | None:
         """The name of the best cell on the selection metric, in the baseline condition."""
-        return self._results.best()
+        return None if self.winner is None else self.design.name(self.winner)
 
     def best_in(self, condition: Mapping[str, Any]) -> str | None:
         """The same in another condition, such as `{"score_shots": 5}`."""
-        return self._results.best(condition)
+        for name in condition:
+            if not self.design.is_condition(self.design.factor(name)):
+                raise InputError(str(unknown("factor that sets a condition, named", name, self.design.conditions)))
+        contest = self.contests.get(self.design.condition(self.design.typed_code(condition)))
+        return self.best if not condition else self.design.name(contest.winner) if contest else None
 
-    @cached_property
+    @property
     def ladder(self) -> pd.DataFrame:
         """From the baseline to the best cell: the `part` added, its `cell` and `mean`, and the `change` it brings."""
-        return self._results.ladder.copy()
+        return self._steps_frame(self.rungs)
 
-    @cached_property
+    @property
     def removals(self) -> pd.DataFrame:
         """The best cell with each `part` set back to its baseline level, and the `change` from the best cell."""
-        return self._results.removals.copy()
+        return self._steps_frame(self.removed)
+
+    def _steps_frame(self, found: Sequence[steps.Step]) -> pd.DataFrame:
+        kinds = {"part": str, "cell": str} | dict.fromkeys(("mean", "change", "ci_low", "ci_high"), float)
+        rows = [
+            vars(step)
+            | {"part": self.design.part(*step.part) if step.part else "baseline", "cell": self.design.name(step.code)}
+            for step in found
+        ]
+        return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame:
         """A row per tuned parameter: the share of variance `explained`, and the studies whose best is at a bound."""
-        return self._results.sensitivity.copy()
+        return tuning.sensitivity(self.trials)
 
     @cached_property
     def published(self) -> pd.DataFrame:
@@ -124,15 +250,26 @@ class Analysis:
 
         Empty unless the data is the paper's.
         """
-        return self._results.published.copy()
+        paper, rows = self.space.published, []
+        for result in paper.results if paper and {data.name for data in self.manifest.datasets} == {paper.data} else []:
+            code = self.design.typed_code(result.cell)
+            for metric, figure in result.metrics.items():
+                ours = mean_of(self.values(code, metric), self.scale_of(metric))
+                rows.append((self.design.name(code), metric, figure, *vars(ours).values()))
+        return pd.DataFrame(rows, columns=["cell", "metric", "published", "n", "mean", "ci_low", "ci_high"])
 
     def table(self, name: str, run_ids: Iterable[str] | None = None) -> pd.DataFrame:
         """What these runs, by default the `finals`, stored with `run.save_table(name, …)`."""
-        snapshot, file = self._snapshot, f"{name}.parquet"
+        snapshot, file = self.snapshot, f"{name}.parquet"
         ids = dict.fromkeys(self.finals["run_id"] if run_ids is None else run_ids)
-        paths = [f"files/{run_id}/{file}" for run_id in ids if file in snapshot.records[run_id]["saved"]]
+        paths = [f"files/{run_id}/{file}" for run_id in ids if file in snapshot.records[run_id].saved]
         with ThreadPoolExecutor(16) as pool:
             saved = [
                 pq.ParquetFile(pa.BufferReader(data)).read() for data in pool.map(snapshot.store.read, paths) if data
             ]
         return pa.concat_tables(saved, promote_options="permissive").to_pandas() if saved else pd.DataFrame()
+
+
+def _mean(values: Sequence[float | None]) -> float:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else np.nan

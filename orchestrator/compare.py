@@ -1,4 +1,4 @@
-"""Compare two cells of a sweep: their difference, paired by seed, with its interval and its verdict."""
+"""Compare two cells of a sweep: their difference, with its interval and its verdict."""
 
 from __future__ import annotations
 
@@ -13,12 +13,11 @@ __all__ = ["main"]
 
 
 def _compare(options: argparse.Namespace) -> int:
-    from orchestrator._statistics.results import Results
-    from orchestrator._storage.snapshot import Snapshot
     from orchestrator._terminal.summary import comparison
+    from orchestrator.analysis import load
 
-    results = Results(Snapshot.load(options.out), options.metric, options.mode)
-    print(comparison(results, results.cell(options.a), results.cell(options.b)))
+    analysis = load(options.out, options.metric, options.mode)
+    print(comparison(analysis, analysis.code(options.a), analysis.code(options.b)))
     return 0
 
 

@@ -11,31 +11,31 @@ from typing import TYPE_CHECKING
 from orchestrator._errors import InputError, exit_status
 
 if TYPE_CHECKING:
-    from orchestrator._statistics.results import Results
     from orchestrator._storage.records import Record
     from orchestrator._storage.snapshot import Snapshot
+    from orchestrator.analysis import Analysis
 
 __all__ = ["main"]
 
 _TOLD = ("run_id", "cell", "seed", "settings", "metrics", "data_name", "data_fingerprint", "package_versions")
 
 
-def _best(results: Results, assignments: Sequence[str]) -> Record:
-    condition = {name: level for text in assignments for name, level in results.design.parsed(text).items()}
-    if (cell := results.best(condition)) is None:
+def _best(analysis: Analysis, assignments: Sequence[str]) -> Record:
+    condition = {name: level for text in assignments for name, level in analysis.design.parsed(text).items()}
+    if (cell := analysis.best_in(condition)) is None:
         where = f" with {', '.join(assignments)}" if assignments else ""
-        raise InputError(f"{results.snapshot.store.name} has no finished final run{where}. Let the sweep get further.")
-    runs = [run for run in results.finals if run["cell"] == cell]
-    return max(runs, key=lambda run: results.sign * run["metrics"][results.select])
+        raise InputError(f"{analysis.snapshot.store.name} has no finished final run{where}. Let the sweep get further.")
+    runs = [run for run in analysis.snapshot.finals if run.cell == cell and run.score(analysis.select) is not None]
+    return max(runs, key=lambda run: analysis.selecting.sign * (run.score(analysis.select) or 0))
 
 
 def _named(snapshot: Snapshot, name: str) -> Record:
     found = [run for run_id, run in snapshot.records.items() if run_id.startswith(name.strip().lower())]
     if len(found) != 1:
         raise InputError(f"--run {name} matches {len(found)} runs. Give a run_id from results.parquet.")
-    if found[0]["phase"] != "final" or found[0]["status"] != "ok":
+    if found[0].phase != "final" or found[0].status != "ok":
         raise InputError(
-            f"{name} is a {found[0]['phase']} run with status {found[0]['status']}. Name a final one that is ok."
+            f"{name} is a {found[0].phase} run with status {found[0].status}. Name a final one that is ok."
         )
     return found[0]
 
@@ -45,15 +45,15 @@ def _files(snapshot: Snapshot, run: Record) -> dict[str, bytes]:
     from orchestrator._planning.objective import Objective
 
     files = {}
-    for name in run["saved"]:
-        if (data := snapshot.store.read(f"files/{run['run_id']}/{name}")) is None:
-            raise InputError(f"{snapshot.store.name} lacks files/{run['run_id']}/{name}. Copy the whole folder.")
+    for name in run.saved:
+        if (data := snapshot.store.read(f"files/{run.run_id}/{name}")) is None:
+            raise InputError(f"{snapshot.store.name} lacks files/{run.run_id}/{name}. Copy the whole folder.")
         files[name] = data
-    told = {name: run[name] for name in _TOLD}
+    told = {name: getattr(run, name) for name in _TOLD}
     try:
-        hook = Objective(run["objective_name"], snapshot.objective_folder).hooks.export
+        hook = Objective(run.objective_name or "", snapshot.objective_folder).hooks.export
     except InputError as error:
-        if snapshot.manifest.get("exports", True):
+        if snapshot.manifest.exports:
             raise InputError(f"{error} If it has moved, run this command in the folder that holds it now.") from None
         hook = None
     if hook:
@@ -61,27 +61,27 @@ def _files(snapshot: Snapshot, run: Record) -> dict[str, bytes]:
     return {"run.json": json.dumps({"format_version": 1, **told}, indent=2).encode(), **files}
 
 
-def _remarks(results: Results, run: Record, options: argparse.Namespace) -> list[str]:
-    from orchestrator._report.caveats import passed_over
+def _remarks(analysis: Analysis, run: Record, options: argparse.Namespace) -> list[str]:
+    from orchestrator._report.winners import passed_over
 
-    lines = results.snapshot.warnings()
+    lines = analysis.snapshot.warnings()
     if options.run is None:
-        lines += passed_over(results)
-        if not results.snapshot.complete:
+        lines += passed_over(analysis)
+        if not analysis.snapshot.complete:
             lines.append("The sweep is unfinished or has failed runs, so its best cell may change.")
-        if len(results.winners) > 1 and not options.condition:
-            condition = results.design.condition_name(results.design.condition(results.codes[run["cell"]]))
+        if len(analysis.contests) > 1 and not options.condition:
+            condition = analysis.design.condition_name(analysis.design.condition(analysis.codes[run.cell]))
             lines.append(f"This is the best cell with {condition}. --condition chooses another.")
     return lines
 
 
 def _export(options: argparse.Namespace) -> int:
-    from orchestrator._statistics.results import Results
-    from orchestrator._storage.snapshot import Snapshot
     from orchestrator._storage.store import Store
+    from orchestrator.analysis import load
 
-    results, destination = Results(snapshot := Snapshot.load(options.out)), Store(options.to)
-    run = _best(results, options.condition) if options.run is None else _named(snapshot, options.run)
+    analysis, destination = load(options.out), Store(options.to)
+    snapshot = analysis.snapshot
+    run = _best(analysis, options.condition) if options.run is None else _named(snapshot, options.run)
     files = _files(snapshot, run)
     try:
         for name, data in files.items():
@@ -93,11 +93,11 @@ def _export(options: argparse.Namespace) -> int:
             (destination.folder / ".partial").rmdir()
     except OSError as error:
         raise InputError(f"{destination.name} cannot be written: {error}. Choose another --to.") from None
-    scores = {name: run["metrics"].get(name) for name in (results.select, results.metric)}
-    print(f"Run     {run['run_id']}: {run['cell']}, seed {run['seed']}")
+    scores = {name: run.metrics.get(name) for name in (analysis.select, analysis.metric)}
+    print(f"Run     {run.run_id}: {run.cell}, seed {run.seed}")
     print("Scores  " + ", ".join(f"{name} {value:.4g}" for name, value in scores.items() if value is not None))
     print(f"Wrote   {', '.join(files)} to {destination.name}")
-    for line in _remarks(results, run, options):
+    for line in _remarks(analysis, run, options):
         print(f"! {line}")
     return 0
 

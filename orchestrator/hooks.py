@@ -50,10 +50,13 @@ class Hooks:
     split_settings: Sequence[str] = ()
     """The settings that change what is held out. One that is a factor must be in `tune.per`."""
     split_seed: str = ""
-    """The name of the integer setting that chooses the split. Under `repeat: [split]`, seed n gets n plus the
+    """The name of the integer setting that chooses the split. Under `repeat: [split]`, replicate n gets n plus the
     value that the space fixes, if any."""
     scoring_settings: Sequence[str] = ()
     """The settings that change how a model is scored. Final runs that differ only in these can share one training."""
+    scoring_methods: Sequence[str] = ()
+    """Those of `scoring_settings` that are part of the method, such as test-time augmentation. They get verdicts. The
+    others change the test, and so only set a condition."""
     setting_types: Mapping[str, type] = field(default_factory=dict)
     """`{setting: bool, int, float or str}`, for the columns of results.parquet."""
 

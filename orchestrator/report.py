@@ -13,13 +13,10 @@ __all__ = ["main"]
 
 
 def _report(options: argparse.Namespace) -> int:
-    from orchestrator._statistics.results import Results
-    from orchestrator._storage.snapshot import Snapshot
     from orchestrator._sweeping.conclusion import publish
+    from orchestrator.analysis import load
 
-    publish(
-        Results(Snapshot.load(options.out), options.metric, options.mode), options.rows, options.columns, options.to
-    )
+    publish(load(options.out, options.metric, options.mode), options.rows, options.columns, options.to)
     return 0
 
 

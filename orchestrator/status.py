@@ -16,24 +16,24 @@ _SILENT_SECONDS = 60
 
 def _status(out: str) -> int:
     from orchestrator._storage.amounts import duration, tally
-    from orchestrator._storage.shapes import check_heartbeat
-    from orchestrator._storage.snapshot import Snapshot
+    from orchestrator._storage.records import Heartbeat
     from orchestrator._storage.store import HEARTBEAT
     from orchestrator._terminal.summary import standings
+    from orchestrator.analysis import load
 
-    snapshot = Snapshot.load(out)
-    counts, beat = snapshot.counts(), snapshot.store.read_json(HEARTBEAT, check_heartbeat)
+    snapshot = (analysis := load(out)).snapshot
+    counts, beat = snapshot.counts(), snapshot.store.load(HEARTBEAT, Heartbeat)
     running = []
     if beat is None:
         state = "Finished" if all(done == planned for done, planned in counts.values()) else "Not running"
-    elif (silence := time.time() - beat["time"]) < _SILENT_SECONDS:
-        state = f"Running ({duration(max(0, silence))} ago: {beat['progress']})"
-        running = [f"  {line}" for line in beat.get("runs", [])]
+    elif (silence := time.time() - beat.time) < _SILENT_SECONDS:
+        state = f"Running ({duration(max(0, silence))} ago: {beat.progress})"
+        running = [f"  {line}" for line in beat.runs]
     else:
         state = f"Not running: silent for {duration(silence)}"
     print(state, *running, sep="\n")
-    print(f"Done     {tally(counts)}\nCommand  {snapshot.manifest['command']}")
-    for section in standings(snapshot):
+    print(f"Done     {tally(counts)}\nCommand  {snapshot.manifest.command}")
+    for section in standings(analysis):
         print("", *section, sep="\n")
     return 0
 

@@ -1,11 +1,14 @@
 """What to run: the typed model of a space, and the built-in spaces as YAML.
 
-Public are the names in `__all__`. Modules and members with a leading underscore are internal.
+Public are the names in `__all__`. The others here are what `orchestrator` needs, and may change.
 """
 
-from search_spaces._space.files import built_in, load
-from search_spaces._space.model import Space
-from search_spaces._space.sections import Case, Metric, Param, Published, Result, Tune
-from search_spaces._space.values import SpaceError
+from search_spaces._space.arguments import assigned, selection, with_arguments, with_data, without_level
+from search_spaces._space.files import BUILT_IN, built_in, dump, load, locate, read
+from search_spaces._space.fraction import FEWEST_SWITCHES
+from search_spaces._space.model import DATASET, Space, first_problem, validate
+from search_spaces._space.sections import MAX_TRIALS, Label, LevelLabel, Metric, Param, Tune
+from search_spaces._space.template import JSON_LINES, OF_THE_RUN, SPLIT_SEED, STEP_NAMES, Template, Word
+from search_spaces._space.values import SpaceError, among, label, matches, same, spelled, unknown
 
-__all__ = ["Case", "Metric", "Param", "Published", "Result", "Space", "SpaceError", "Tune", "built_in", "load"]
+__all__ = ["Space", "SpaceError", "load"]

@@ -22,8 +22,8 @@ from pydantic.fields import FieldInfo
 
 from learners._config.settings import Settings
 from orchestrator import __main__ as fewsweep
-from orchestrator._statistics import effects
-from orchestrator._storage import records
+from orchestrator._statistics import frames
+from orchestrator._storage.columns import COLUMN_MEANINGS
 from orchestrator.hooks import Hooks
 from search_spaces import Space
 
@@ -103,9 +103,9 @@ def page() -> str:
         "## Hooks of an objective\n\nA hook is an optional attribute of your function, as in `train.revision = 2`.\n",
         _table(["hook", "meaning"], _hooks()),
         "## Columns of results.parquet\n\nEach factor, setting and metric has a column too.\n",
-        columns(records.COLUMN_MEANINGS),
+        columns(COLUMN_MEANINGS),
         "## Columns of effects.parquet\n",
-        columns(effects.COLUMNS),
+        columns({name: meaning for name, (_, meaning) in frames.COLUMNS.items()}),
     ]
     return "\n".join(sections)
 

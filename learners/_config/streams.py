@@ -1,4 +1,4 @@
-"""Separate random streams, so that one seed pairs cells that consume different amounts of randomness."""
+"""Separate random streams, so that cells which share a seed draw alike, however much randomness each consumes."""
 
 import hashlib
 

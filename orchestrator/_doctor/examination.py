@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import uuid
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from orchestrator._doctor.findings import FAILURE, OK, WARNING, Finding, of_disk, of_node
 from orchestrator._errors import Halt, InputError
@@ -79,7 +80,8 @@ def _nodes(request: Request | None, scratch: Store, seconds: float) -> Iterator[
     if request is not None:
         plan, context = request.plan, request.context()
         cell = next(cell for cell in plan.cells if cell.wanted)
-        job = plan.job(cell, None, {}, 0, trial=0)  # a tuning run, which touches no test data
+        job = plan.final(cell, None, {}, 0)
+        job = replace(job, place=job.place.but(phase="tune", trial=0), training=None)  # so it touches no test data
         bundles = [data.bundle for data in plan.datasets if data.bundle]
         data_bytes = sum((bundle.root / name).stat().st_size for bundle in bundles for name in bundle.names)
     here = machine.survey()

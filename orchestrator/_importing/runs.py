@@ -11,9 +11,24 @@ from typing import Any
 from orchestrator._errors import InputError
 from orchestrator._importing import values
 from orchestrator._importing.sheet import Row, Sheet
-from search_spaces._space.values import label, unknown
+from search_spaces import label, unknown
 
-_NOT_FINISHED = ("failed", "crashed", "killed", "running", "scheduled", "pending", "preempted", "diverged", "pruned")
+_FAILED = ("failed", "fail", "crashed", "diverged", "error", "errored")
+# These say nothing against a run's settings.
+_STOPPED = (
+    "killed",
+    "cancelled",
+    "canceled",
+    "preempted",
+    "pruned",
+    "running",
+    "scheduled",
+    "pending",
+    "queued",
+    "waiting",
+)
+_COUNTERS = ("epoch", "step", "_step", "global_step", "iteration")
+NO_SEED = "none"
 _ROWS_OF_A_USUAL_LEVEL = 3
 _OWN_COLUMNS = {"run_id", "cell", "phase", "status", "code_version"}
 
@@ -23,7 +38,7 @@ class Question:
     """What the user asked of the table."""
 
     factors: Sequence[str]
-    seed: str | None
+    seed: str | None  # None looks for a column of that name
     metrics: Sequence[str]
     baseline: Mapping[str, str] = field(default_factory=dict)
     where: Mapping[str, str] = field(default_factory=dict)
@@ -31,7 +46,12 @@ class Question:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.factors, *([self.seed] if self.seed else []), *self.metrics, *self.where]
+        return [
+            *self.factors,
+            *([self.seed] if self.seed and self.seed.lower() != NO_SEED else []),
+            *self.metrics,
+            *self.where,
+        ]
 
 
 @dataclass(frozen=True)
@@ -46,16 +66,28 @@ class ImportedRun:
 
 class Importer:
     def __init__(self, sheet: Sheet, question: Question) -> None:
-        self._sheet, self._question = sheet, question
+        self.notes: list[str] = []
+        self._sheet, self._question = sheet, (question := self._with_seed(sheet, question))
         self._columns = {name: sheet.column(name) for name in question.columns}
         roles = [*question.factors, *filter(None, [question.seed]), *dict.fromkeys(question.metrics)]
         if len({self._columns[name] for name in roles}) < len(roles):
             raise InputError(f"One column has two roles among {', '.join(roles)}. Give each column one.")
         self._is_own = set(sheet.header) >= _OWN_COLUMNS
-        self.notes: list[str] = []
-        self._rows = self._chosen_rows()
+        self._rows = self._not_stopped(self._chosen_rows())
+        if not question.seed:
+            self._rows = self._separate_runs()
         self.factors = {name: self._levels(name) for name in question.factors}
         self.runs = self._one_each(self._runs())
+
+    def _with_seed(self, sheet: Sheet, question: Question) -> Question:
+        """Runs that share a seed are not independent, so a column of seeds counts even if it is not named."""
+        if question.seed is not None:
+            return replace(question, seed=None) if question.seed.lower() in ("", NO_SEED) else question
+        column, named = sheet.find("seed"), [sheet.find(name) for name in (*question.factors, *question.metrics)]
+        if column is None or column in named or not all(row.values[column] for row in sheet.rows):
+            return question
+        self.notes.append(f"The column {sheet.header[column]} is taken for the seed. --seed {NO_SEED} ignores it.")
+        return replace(question, seed=sheet.header[column])
 
     def _level(self, row: Row, name: str) -> Any:
         return values.level(row.values[self._columns[name]], self._sheet.separator)
@@ -78,6 +110,61 @@ class Importer:
             raise InputError(f"{self._sheet.name} has no rows of final runs below its header.")
         return rows
 
+    def _state(self, row: Row, among: Sequence[str]) -> str | None:
+        states = (
+            (name, row.values[index].lower())
+            for index, name in enumerate(self._sheet.header)
+            if index not in self._columns.values()
+        )
+        return next(
+            (f"{name} is {state}" for name, state in states if name.lower() in ("state", "status") and state in among),
+            None,
+        )
+
+    def _not_stopped(self, rows: list[Row]) -> list[Row]:
+        states = [self._state(row, _STOPPED) for row in rows]
+        for state, count in Counter(filter(None, states)).items():
+            self.notes.append(f"Rows whose {state} are left out, and do not count as failures: {count:,}.")
+        if all(states):
+            raise InputError(
+                f"{self._sheet.name} has no finished run with a score. In {rows[0].place}, the {states[0]}."
+            )
+        return [row for row, state in zip(rows, states, strict=True) if not state]
+
+    def _separate_runs(self) -> list[Row]:
+        """Without seeds, every row counts as a run. So a row must be neither a copy nor one more epoch of a run."""
+        rows, header = self._rows, self._sheet.header
+        others = [index for index in range(len(header)) if index not in self._columns.values()]
+        counts = Counter(tuple(row.values) for row in rows)
+        has_ids = any(len({values[index] for values in counts}) == len(counts) for index in others)
+        if len(counts) < len(rows) and (has_ids or min(counts.values()) > 1):
+            self.notes.append(
+                f"Rows that repeat an earlier one in every column count once: {len(rows) - len(counts):,}."
+            )
+            rows = list({tuple(row.values): row for row in reversed(rows)}.values())[::-1]
+        cells = [tuple(values.key(self._level(row, name)) for name in self._question.factors) for row in rows]
+        for index in others:
+            seen = defaultdict(set)
+            for cell, row in zip(cells, rows, strict=True):
+                seen[cell].add(row.values[index])
+            if len(common := set.intersection(*seen.values())) < 2 or any(found != common for found in seen.values()):
+                continue
+            crossed = (
+                f"Every cell has rows for each {header[index]} of "
+                f"{', '.join(sorted(common)[:4])}{' …' * (len(common) > 4)}."
+            )
+            if header[index].lower() in _COUNTERS:
+                raise InputError(
+                    f"{self._sheet.name}: {crossed} Those are no separate runs. Keep one, as in --where "
+                    f"{header[index]}=LAST."
+                )
+            if len(seen) > 1:
+                self.notes.append(
+                    f"{crossed} They count as repeats. If they are not, add that column to --factors, --where or "
+                    "--seed."
+                )
+        return rows
+
     def _levels(self, name: str) -> list[Any]:
         levels = values.in_order((self._level(row, name) for row in self._rows), as_listed=self._is_own)
         strays = self._strays(name)
@@ -93,7 +180,7 @@ class Importer:
         """The levels that one row alone has, where others have many. A typing error or a row of totals looks so."""
         keys = [values.key(self._level(row, name)) for row in self._rows]
         counts = Counter(keys)
-        if self._is_own or not self._question.seed or max(counts.values()) < _ROWS_OF_A_USUAL_LEVEL:
+        if self._is_own or max(counts.values()) < _ROWS_OF_A_USUAL_LEVEL:
             return set()
         alone = {key: row for key, row in zip(keys, self._rows, strict=True) if counts[key] == 1}
         if alone:
@@ -104,22 +191,20 @@ class Importer:
     def _seeds(self) -> list[int]:
         """Numbered from 0, since a seed may be any text."""
         name = self._question.seed
-        found = [self._level(row, name) if name else 0 for row in self._rows]
+        found = [self._level(row, name) if name else number for number, row in enumerate(self._rows)]
         for row, seed in zip(self._rows, found, strict=True):
             if seed is None:
                 raise InputError(
-                    f"{self._sheet.name}, {row.place}: {name} is empty. Runs are paired by their seed, so fill it in "
-                    "or remove the row."
+                    f"{self._sheet.name}, {row.place}: {name} is empty. Fill it in or remove the row. If no runs share "
+                    f"a seed, give --seed {NO_SEED}."
                 )
         numbers = {key: number for number, key in enumerate(sorted(set(map(values.key, found))))}
         return [numbers[values.key(seed)] for seed in found]
 
     def _problem(self, row: Row, metrics: Mapping[str, float | None]) -> str | None:
         """A tracker keeps the last score of a run that crashed, and that is no result."""
-        for index, name in enumerate(self._sheet.header):
-            state = row.values[index].lower()
-            if name.lower() in ("state", "status") and index not in self._columns.values() and state in _NOT_FINISHED:
-                return f"Its {name} is {state}."
+        if state := self._state(row, _FAILED):
+            return f"Its {state}."
         return next((f"It has no {name}." for name, value in metrics.items() if value is None), None)
 
     def _runs(self) -> list[ImportedRun]:
@@ -160,10 +245,14 @@ class Importer:
             return replace(first, metrics={**means})
         pairs = zip(self._sheet.header, first.row.values, other.row.values, strict=True)
         differing = [name for index, (name, a, b) in enumerate(pairs) if a != b and index not in self._columns.values()]
-        cures = [] if self._question.seed else ["If a column holds the seed, name it with --seed."]
+        cures = []
         if differing:
             cures.append(f"They differ in {', '.join(differing[:8])}: add such a column to --factors, or to --where.")
+        cures.append(
+            "If they are one run logged twice, give --repeats last. If all rows are independent, give --seed "
+            f"{NO_SEED}."
+        )
         raise InputError(
             f"{self._sheet.name}: {first.row.place} and {other.row.place} are both {label(first.levels)} with the same "
-            f"seed, but their scores differ. {' '.join([*cures, 'If they are true repeats, give --repeats mean.'])}"
+            f"seed, but their scores differ. {' '.join(cures)}"
         )

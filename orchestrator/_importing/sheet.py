@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orchestrator._errors import InputError
-from search_spaces._space.values import spelled, unknown
+from search_spaces import spelled, unknown
 
 MOST_BYTES, MOST_ROWS = 500 * 2**20, 1_000_000
 _TITLE_LINES = 50  # above the header, at most

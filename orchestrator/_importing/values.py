@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestrator._errors import InputError
 from orchestrator._importing.sheet import Row, Sheet
-from search_spaces._space.values import spelled
+from search_spaces import spelled
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 _WORDS = {"true": True, "false": False, "": None, "nan": None, "null": None}

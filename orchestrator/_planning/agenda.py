@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from orchestrator._planning import search as proposing
 from orchestrator._planning.cells import Cell, Study
 from orchestrator._planning.history import History
-from orchestrator._planning.plan import TUNING_SEED, Plan
+from orchestrator._planning.plan import Plan
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Job, Place, Proposal, Record, Settings
 
@@ -25,13 +25,13 @@ class _Search:
 
 
 class Agenda:
-    """Tuning goes first, since final runs wait for it. Final runs go seed by seed, so that early results are paired.
+    """Tuning goes first, since final runs wait for it. Those go replicate by replicate, so early results are balanced.
 
-    Under `repeat`, each seed's tuning and final runs go before the next seed's. Within those orders, cells are
+    Under `repeat`, a replicate's tuning and final runs go before the next one's. Within those orders, cells are
     shuffled: the first runs then cover all levels.
 
-    Under `seeds: auto`, `enough_seeds(n, finals)` is asked whenever all the final runs of n seeds have ended, and one
-    more seed is planned if it says no. It never sees a later seed, so a second command repeats the same looks.
+    Under `seeds: auto`, `enough_seeds(n, finals)` is asked whenever all the final runs of n replicates have ended, and
+    one more is planned if it says no. A replicate that has a stored run is planned without asking, so none is wasted.
     """
 
     def __init__(
@@ -43,8 +43,8 @@ class Agenda:
         enough_seeds: Callable[[int, list[Record]], bool] | None = None,
     ) -> None:
         self.plan, self.records = plan, records
-        self.seeds = 0  # how many are planned now
-        self.studies: list[Study] = []  # of those seeds
+        self.seeds = 0  # how many replicates are planned now
+        self.studies: list[Study] = []  # of those replicates
         self.places: list[Place] = []
         self.failed_studies: list[Study] = []
         self.wanted_ids: set[str] = set()
@@ -63,7 +63,7 @@ class Agenda:
         self._phases: dict[str, list[str]] = defaultdict(list)  # of each open run's places
 
         for _ in range(plan.space.seeds):
-            self._add_seed()
+            self._add_replicate()
         self._look()
 
     def counts(self) -> dict[str, tuple[int, int]]:
@@ -78,7 +78,7 @@ class Agenda:
         """The cells that still lack a final run, and may get one."""
         ended = Counter(place.cell for place in self.places if place.phase == "final" and place.run_id in self.records)
         for study in self.failed_studies:
-            ended.update({cell.name: self.seeds if study.seed is None else 1 for cell in study.cells})
+            ended.update({cell.name: self.seeds if study.replicate is None else 1 for cell in study.cells})
         return [cell.levels for cell in self.plan.cells if cell.wanted and ended[cell.name] < self.seeds]
 
     def has_work(self) -> bool:
@@ -97,7 +97,7 @@ class Agenda:
         heapq.heappush(self._ready, ((-1, False, 0, ""), next(self._tickets), job))
 
     def finish(self, record: Record) -> None:
-        run_id = record["run_id"]
+        run_id = record.run_id
         self.records[run_id] = record
         self._open.discard(run_id)
         for phase in self._phases.pop(run_id, []):
@@ -108,17 +108,17 @@ class Agenda:
             self._advance(search)
         self._look()
 
-    # Seeds and their final runs.
+    # Replicates and their final runs.
 
-    def _add_seed(self) -> None:
-        seed, self.seeds = self.seeds, self.seeds + 1
-        cells, studies = self.plan.cells_of(seed), self.plan.studies_of(seed)
+    def _add_replicate(self) -> None:
+        replicate, self.seeds = self.seeds, self.seeds + 1
+        cells, studies = self.plan.cells_of(replicate), self.plan.studies_of(replicate)
         self._wanted["final"] += sum(cell.wanted for cell in cells)
         tuned = {cell.name for study in studies for cell in study.cells}
         for cell in cells:
             if cell.name not in tuned:
-                self._add_final(cell, None, {}, seed)
-        if seed == 0 or self.plan.space.repeat:
+                self._add_final(cell, None, {}, replicate)
+        if replicate == 0 or self.plan.space.repeat:
             self.studies += studies
             for study in sorted(studies, key=lambda study: digest(study.name)):
                 self._wanted["tune"] += study.trials if study.wanted else 0
@@ -126,29 +126,40 @@ class Agenda:
         else:
             for study, best in self._best.items():
                 for cell in study.cells:
-                    self._add_final(cell, study, best, seed)
+                    self._add_final(cell, study, best, replicate)
 
     def _look(self) -> None:
         """Once all that is planned has ended, ask whether more seeds are needed."""
         while self._enough_seeds and not self._open and not self._can_propose:
             finals = self._finals()
-            hopeless = not any(run["status"] == "ok" for run in finals)
-            if self.seeds == self.plan.space.most_seeds or hopeless or self._enough_seeds(self.seeds, finals):
-                self._enough_seeds = None
+            hopeless = not any(run.status == "ok" for run in finals)
+            room = self.seeds < self.plan.space.most_seeds
+            if room and (self._has_begun(self.seeds) or not (hopeless or self._enough_seeds(self.seeds, finals))):
+                self._add_replicate()
             else:
-                self._add_seed()
+                self._enough_seeds = None
+
+    def _has_begun(self, replicate: int) -> bool:
+        studies = self.plan.studies_of(replicate)
+        if self.plan.space.repeat and studies:
+            return any((study.id, 0) in self._proposals for study in studies if study.wanted)
+        best = {cell.name: params for study, params in self._best.items() for cell in study.cells}
+        jobs = (
+            self.plan.final(c, None, best.get(c.name, {}), replicate) for c in self.plan.cells_of(replicate) if c.wanted
+        )
+        return any(job.place.run_id in self.records for job in jobs)
 
     def _finals(self) -> list[Record]:
         """The wanted final runs, in an order that does not depend on when they ended."""
         cells = {cell.name: (index, cell) for index, cell in enumerate(self.plan.cells) if cell.wanted}
         places = [place for place in self.places if place.phase == "final" and place.cell in cells]
         return [
-            {**self.records[place.run_id], **vars(place), "levels": cells[place.cell][1].levels}
-            for place in sorted(places, key=lambda place: (place.seed, cells[place.cell][0]))
+            self.records[place.run_id].at(place, cells[place.cell][1].levels)
+            for place in sorted(places, key=lambda place: (place.replicate or 0, cells[place.cell][0]))
         ]
 
-    def _add_final(self, cell: Cell, study: Study | None, params: Settings, seed: int) -> None:
-        self._add(self.plan.job(cell, study, params, seed), cell.wanted)
+    def _add_final(self, cell: Cell, study: Study | None, params: Settings, replicate: int) -> None:
+        self._add(self.plan.final(cell, study, params, replicate), cell.wanted)
 
     # The queue.
 
@@ -172,11 +183,11 @@ class Agenda:
                 self._queue(job)
 
     def _queue(self, job: Job) -> None:
-        place, space = job.place, self.plan.space
+        place, replicate = job.place, job.place.replicate or 0
         if place.trial is None:
-            order = (place.seed if space.repeat else 0, True, place.seed, digest(place.cell))
+            order = (replicate if self.plan.space.repeat else 0, True, replicate, digest(place.cell))
         else:
-            order = (place.seed - TUNING_SEED - space.tune.seed, False, place.trial, digest(place.cell))
+            order = (replicate, False, place.trial, digest(place.cell))
         heapq.heappush(self._ready, (order, next(self._tickets), job))
 
     # Studies.
@@ -194,7 +205,11 @@ class Agenda:
         params = proposing.propose(tune.seed, study.params, tune, study.metric, number, search.history.trials)
         thresholds = search.history.thresholds() if tune.prune and number >= tune.startup_trials else []
         job = self.plan.trial(study, number, params, thresholds)
-        self._save_proposal(study.id, number, Proposal(params, thresholds, job.place.run_id, self._basis(search)))
+        self._save_proposal(
+            study.id,
+            number,
+            Proposal(params=params, thresholds=thresholds, run_id=job.place.run_id, basis=self._basis(search)),
+        )
         self._add_trial(search, job)
 
     def _add_trial(self, search: _Search, job: Job) -> None:
@@ -218,7 +233,7 @@ class Agenda:
             stored = self._proposals.get((study.id, number))
             if stored is None or stored.basis != self._basis(search):
                 if study.wanted:
-                    heapq.heappush(self._can_propose, (study.seed or 0, next(self._tickets), search))
+                    heapq.heappush(self._can_propose, (study.replicate or 0, next(self._tickets), search))
                 return
             self._add_trial(search, self.plan.trial(study, number, stored.params, stored.thresholds))
 
@@ -228,7 +243,8 @@ class Agenda:
         best = proposing.best(study.metric, search.history.trials)
         if best is not None:
             self._best[study] = best
-            for cell, seed in itertools.product(study.cells, range(self.seeds) if study.seed is None else [study.seed]):
-                self._add_final(cell, study, best, seed)
+            replicates = range(self.seeds) if study.replicate is None else [study.replicate]
+            for cell, replicate in itertools.product(study.cells, replicates):
+                self._add_final(cell, study, best, replicate)
         elif study.wanted:
             self.failed_studies.append(study)

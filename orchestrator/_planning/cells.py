@@ -10,8 +10,7 @@ from orchestrator._planning import search
 from orchestrator._planning.data import Data
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Settings
-from search_spaces import Metric, Param, Tune
-from search_spaces._space.values import label
+from search_spaces import Metric, Param, Tune, label
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Study:
     tune: Tune
     metric: Metric
     subject: dict[str, Any]  # the identity of `cell` with its parameters at their defaults
-    seed: int | None = None  # the one seed that it serves, under `repeat`
+    replicate: int | None = None  # the one that it serves, under `repeat`
 
     @cached_property
     def id(self) -> str:
@@ -43,12 +42,13 @@ class Study:
 
     @cached_property
     def name(self) -> str:
-        return label(self.levels if self.seed is None else {**self.levels, "seed": self.seed})
+        return label(self.levels if self.replicate is None else {**self.levels, "seed": self.replicate})
 
     @cached_property
     def wanted(self) -> bool:
         return any(cell.wanted for cell in self.cells)
 
-    def for_seed(self, seed: int) -> Study:
-        """With random numbers of its own. That of seed 0 has the id of the study that all seeds would share."""
-        return replace(self, seed=seed, tune=self.tune.model_copy(update={"seed": self.tune.seed + seed}))
+    def repeated(self, replicate: int) -> Study:
+        """With random numbers of its own. That of replicate 0 has the id of the study that all would share."""
+        tune = self.tune.model_copy(update={"seed": self.tune.seed + replicate})
+        return replace(self, replicate=replicate, tune=tune)

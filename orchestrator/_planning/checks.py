@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from orchestrator._errors import InputError
-from orchestrator._storage.records import FIXED_COLUMNS
+from orchestrator._storage.columns import FIXED_COLUMNS
 from orchestrator.hooks import Hooks
 from search_spaces import Space
 
 
 def check_space(space: Space, hooks: Hooks) -> None:
-    settings = [*space.factors, *space.tune.params, *space.fixed, *(name for c in space.cases for name in c.fixed)]
+    settings = list(space.listed_values())
     check_names([*settings, space.metric.select, space.metric.report])
     for name in settings:
         if name.lower() in (space.metric.select.lower(), space.metric.report.lower()):

@@ -11,8 +11,7 @@ from orchestrator._planning.data import Data
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._storage.ids import digest, digest_files
 from orchestrator._storage.records import Settings
-from search_spaces import Space
-from search_spaces._space.model import DATASET
+from search_spaces import DATASET, Space
 
 
 class Datasets:

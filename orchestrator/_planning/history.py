@@ -20,9 +20,9 @@ class History:
 
     def add(self, params: Settings, record: Record) -> None:
         separator = ", " if self.trials else ""
-        self._hash.update((separator + json.dumps([record["run_id"], record["status"]])).encode())
+        self._hash.update((separator + json.dumps([record.run_id, record.status])).encode())
         self.trials.append((params, record))
-        if record["status"] == "ok":
+        if record.status == "ok":
             curve = reports(record, self._select)
             self._reports = [[] for _ in curve] if self._reports is None else self._reports[: len(curve)]
             for values, value in zip(self._reports, curve, strict=False):
@@ -48,7 +48,7 @@ class History:
 
 
 def reports(record: Record, metric: str) -> list[float]:
-    return [point[metric] for point in record["curve"] if point.get(metric) is not None]
+    return [value for point in record.curve if (value := point.get(metric)) is not None]
 
 
 def _median(ordered: list[float]) -> float:

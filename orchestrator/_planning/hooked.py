@@ -132,6 +132,11 @@ class AnyObjective(ABC):
         kept = {key: value for key, value in settings.items() if key not in neutral or neutral[key] != value}
         return {"objective": self.name, "revision": self.hooks.revision, "data": data.fingerprint, "settings": kept}
 
+    def training(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
+        """What a run's own seed follows from. Runs that differ only in how they are scored get the same."""
+        scoring = self.hooks.scoring_settings
+        return self.identity({name: value for name, value in settings.items() if name not in scoring}, data)
+
 
 def _copy(settings: Mapping[str, Any]) -> dict[str, Any]:
     """For a hook, which may change what it is given."""

@@ -6,12 +6,11 @@ import json
 from typing import Any
 
 from orchestrator._storage.snapshot import Snapshot
-from search_spaces import Param
 
 
 def write_studies(snapshot: Snapshot) -> None:
     """As an Optuna journal, which is a line of JSON for each operation."""
-    if not snapshot.manifest["studies"]:
+    if not snapshot.manifest.studies:
         return
     import optuna
     from optuna.storages.journal import BaseJournalBackend
@@ -27,11 +26,11 @@ def write_studies(snapshot: Snapshot) -> None:
 
     lines: list[str] = []
     storage, studies = optuna.storages.JournalStorage(Journal()), {}
-    for name, planned in snapshot.manifest["studies"].items():
-        terms = Terms({key: Param(**values) for key, values in planned["params"].items()}, snapshot.space.metric)
+    for name, planned in snapshot.manifest.studies.items():
+        terms = Terms(planned.params, snapshot.manifest.space.metric)
         studies[name] = optuna.create_study(storage=storage, study_name=name, direction=terms.direction), terms
     for run in snapshot.trials:
-        study, terms = studies[run["study"]]
-        if terms.distributions.keys() <= run["params"].keys():
-            study.add_trial(terms.trial(run["params"], run, penalise=False))
+        study, terms = studies[run.study or ""]
+        if terms.distributions.keys() <= run.params.keys():
+            study.add_trial(terms.trial(run.params, run, penalise=False))
     snapshot.store.write("studies.log", "".join(f"{line}\n" for line in lines).encode())

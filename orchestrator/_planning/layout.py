@@ -19,9 +19,7 @@ from orchestrator._planning.ruled_out import Possible
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Settings
 from orchestrator.hooks import Hooks
-from search_spaces import Param, Space
-from search_spaces._space.model import first_problem
-from search_spaces._space.values import label, matches
+from search_spaces import Param, Space, first_problem, label, matches
 
 
 class Layout:

@@ -2,73 +2,66 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+from pathlib import Path
 
 from orchestrator._planning.agenda import Agenda
+from orchestrator._storage.manifest import Manifest, PlannedCell, PlannedData, PlannedStudy
+from orchestrator._storage.text import encodable
 
 
 def manifest(
-    agenda: Agenda, space_name: str, budget: str | None, command: str, assignments: list[str]
-) -> dict[str, Any]:
-    """All that status and report need, so that they run without the space file, the data or the objective."""
-    plan, objective = agenda.plan, agenda.plan.objective
+    agenda: Agenda, space_name: str, budget: str | None, command: str, assignments: list[str], out: Path | None
+) -> Manifest:
+    plan, objective, hooks = agenda.plan, agenda.plan.objective, agenda.plan.objective.hooks
     failed = set(agenda.failed_studies)
-    report_hooks = {"caveats": objective.hooks.caveats, "figures": objective.hooks.figures}
-    return {
-        "space": plan.space.model_dump(),
+    texts = {
         "space_name": space_name,
-        "budget": budget,
         "command": command,
         "assignments": assignments,
-        "idle_settings": plan.idle,
-        "notes": list(plan.notes),
-        "exports": objective.hooks.export is not None,
-        "objective_folder": str(objective.root),
-        "report_hooks": [name for name, hook in report_hooks.items() if hook is not None],
-        "code_version": objective.version,
-        "equal_versions": objective.equal_versions,
+        "notes": plan.notes,
         "warnings": plan.warnings,
-        "margins": dict(objective.hooks.margins),
-        "ranges": {name: list(ends) for name, ends in plan.ranges.items()},
-        "half_widths": plan.half_widths,
-        "labels": plan.labels,
-        "conditions": plan.conditions,
-        "seeds": agenda.seeds,
-        "aligned": objective.hooks.align is not None,
-        "design": fraction.describe() if (fraction := plan.space.fraction) else None,
-        "setting_types": {name: kind.__name__ for name, kind in objective.hooks.setting_types.items()},
-        "datasets": [
-            {
-                "name": d.name,
-                "fingerprint": d.fingerprint,
-                "file_name": d.file_name,
-                "synthetic": d.synthetic,
-                "notes": d.notes,
-            }
-            for d in plan.datasets
-            if d.name
+        "objective_folder": str(objective.root),
+        "objective_sources": objective.sources,
+        "objective_folder_from_out": out and os.path.relpath(objective.root, out),
+    }
+    return Manifest(
+        **encodable(texts),
+        space=plan.space,
+        budget=budget,
+        idle_settings=plan.idle,
+        exports=hooks.export is not None,
+        report_hooks=[name for name in ("caveats", "figures") if getattr(hooks, name)],
+        code_version=objective.version,
+        equal_versions=objective.equal_versions,
+        setting_types={name: kind.__name__ for name, kind in hooks.setting_types.items()},
+        meanings=plan.meanings,
+        seeds=agenda.seeds,
+        shared_seeds=plan.shared_seeds,
+        datasets=[
+            PlannedData(**encodable({key: getattr(data, key) for key in PlannedData.model_fields}))
+            for data in plan.datasets
+            if data.name
         ],
-        "cells": _cells(agenda),
-        "studies": {
-            study.name: {
-                "id": study.id,
-                "cells": len(study.cells),
-                "trials": study.trials,
-                "wanted": study.wanted,
-                "failed": study in failed,
-                "seed": study.seed,
-                "params": {name: param.model_dump(exclude_none=True) for name, param in study.params.items()},
-            }
+        cells=_cells(agenda),
+        studies={
+            study.name: PlannedStudy(
+                id=study.id,
+                trials=study.trials,
+                wanted=study.wanted,
+                cells_without_runs=[cell.name for cell in study.cells] if study in failed else [],
+                replicate=study.replicate,
+                params=study.params,
+            )
             for study in agenda.studies
         },
-        "places": [vars(place) for place in agenda.places],
-    }
+        places=agenda.places,
+    )
 
 
-def _cells(agenda: Agenda) -> dict[str, dict[str, Any]]:
-    """A cell that is `tuning_only` lies outside a fractional design. A study runs there, and no final run does."""
-    plan, seeds = agenda.plan, range(agenda.seeds if "split" in agenda.plan.space.repeat else 1)
-    cells = {c.name: {"levels": c.levels, "wanted": c.wanted} for seed in seeds for c in plan.cells_of(seed)}
+def _cells(agenda: Agenda) -> dict[str, PlannedCell]:
+    plan, replicates = agenda.plan, range(agenda.seeds if "split" in agenda.plan.space.repeat else 1)
+    cells = {c.name: PlannedCell(levels=c.levels, wanted=c.wanted) for n in replicates for c in plan.cells_of(n)}
     for study in agenda.studies:
-        cells.setdefault(study.cell.name, {"levels": study.cell.levels, "wanted": False, "tuning_only": True})
+        cells.setdefault(study.cell.name, PlannedCell(levels=study.cell.levels, wanted=False, tuning_only=True))
     return cells

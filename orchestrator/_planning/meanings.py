@@ -1,4 +1,4 @@
-"""What the space and the objective together say about names and metrics. The space wins."""
+"""What the space and the objective together say about factors and metrics. The space wins."""
 
 from __future__ import annotations
 
@@ -7,53 +7,56 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from orchestrator._storage.manifest import Meanings
 from orchestrator.hooks import Hooks
-from search_spaces import Space
-from search_spaces._space.model import first_problem
-from search_spaces._space.sections import Label, LevelLabel
-
-Range = tuple[float | None, float | None]
+from search_spaces import DATASET, Label, LevelLabel, Space, first_problem
 
 
-class Meanings:
-    labels: dict[str, dict[str, Any]]
-    """`{name: {"name", "meaning", "levels": {spelled level: {"name", "meaning"}}}}`, for each labelled name."""
-    ranges: dict[str, Range]
-    half_widths: dict[str, str]
+def meanings(space: Space, hooks: Hooks) -> tuple[Meanings, list[str]]:
+    """With a warning for each hook that cannot be read."""
+    warnings = []
 
-    def __init__(self, space: Space, hooks: Hooks) -> None:
-        self.warnings: list[str] = []
-        declared = self._read("labels", dict[str, Label], hooks.labels)
-        self.labels = {
-            name: _merged(name, space.labels.get(name, Label()), declared.get(name, Label()))
-            for name in declared | space.labels
-        }
-        ranges = self._read("ranges", dict[str, Range], hooks.ranges)
-        if space.metric.range:
-            ranges[space.metric.report] = space.metric.range
-        self.ranges = {name: (_finite(low), _finite(high)) for name, (low, high) in ranges.items()}
-        self.half_widths = self._read("half_widths", dict[str, str], hooks.half_widths)
-
-    def _read(self, hook: str, kind: Any, value: object) -> dict[str, Any]:
+    def read(hook: str, kind: Any) -> dict[str, Any]:
         """An objective may have an attribute of that name for a purpose of its own, so another form is no error."""
         try:
-            return TypeAdapter(kind).validate_python(value)
+            return TypeAdapter(kind).validate_python(getattr(hooks, hook))
         except ValidationError as error:
-            self.warnings.append(f"The objective's {hook} are ignored: {first_problem(error).rstrip('.')}.")
+            warnings.append(f"The objective's {hook} are ignored: {first_problem(error).rstrip('.')}.")
             return {}
+
+    labels, ranges = read("labels", dict[str, Label]), read("ranges", dict[str, tuple[float | None, float | None]])
+    if space.metric.range:
+        ranges[space.metric.report] = space.metric.range
+    found = Meanings(
+        conditions=_conditions(space, hooks),
+        margins=read("margins", dict[str, float | None]),
+        ranges={name: list(map(_finite, ends)) for name, ends in ranges.items()},
+        half_widths=read("half_widths", dict[str, str]),
+        labels={
+            name: _merged(space.labels.get(name, Label()), labels.get(name, Label())) for name in labels | space.labels
+        },
+    )
+    return found, warnings
+
+
+def _conditions(space: Space, hooks: Hooks) -> list[str]:
+    """The factors that only set a condition, and so have no best level."""
+    of_the_test = {*hooks.scoring_settings} - {*hooks.scoring_methods}
+    names = {*space.conditions, *of_the_test, *hooks.split_settings, hooks.split_seed}
+    return [name for name in space.factors if name in names or (name == DATASET and space.datasets)]
 
 
 def _finite(end: float | None) -> float | None:
     return end if end is not None and math.isfinite(end) else None
 
 
-def _merged(key: str, first: Label, second: Label) -> dict[str, Any]:
+def _merged(first: Label, second: Label) -> Label:
     levels = {
-        level: _words(level, first.levels.get(level, LevelLabel()), second.levels.get(level, LevelLabel()))
+        level: _words(first.levels.get(level, LevelLabel()), second.levels.get(level, LevelLabel()))
         for level in second.levels | first.levels
     }
-    return {**_words(key, first, second), "levels": levels}
+    return Label.model_validate({**_words(first, second), "levels": levels})
 
 
-def _words(key: str, first: LevelLabel, second: LevelLabel) -> dict[str, str]:
-    return {"name": first.name or second.name or key, "meaning": first.meaning or second.meaning}
+def _words(first: LevelLabel, second: LevelLabel) -> dict[str, str]:
+    return {"name": first.name or second.name, "meaning": first.meaning or second.meaning}

@@ -12,8 +12,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from orchestrator._planning.history import reports
 from orchestrator._storage.records import Record, Settings
-from search_spaces import Metric, Param
-from search_spaces._space.values import same, spelled
+from search_spaces import Metric, Param, same, spelled
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -41,10 +40,10 @@ class Terms:
 
     def trial(self, point: Settings, record: Record, penalise: bool) -> FrozenTrial:
         """With `penalise`, a run without a result is the worst, so that TPE avoids its region."""
-        value = record["metrics"].get(self._metric.select) if record["status"] == "ok" else None
-        if value is None and penalise and record["status"] != "pruned":
+        value = record.score(self._metric.select)
+        if value is None and penalise and record.status != "pruned":
             value = -math.inf if self._metric.mode == "max" else math.inf
-        unfinished = TrialState.PRUNED if record["status"] == "pruned" else TrialState.FAIL
+        unfinished = TrialState.PRUNED if record.status == "pruned" else TrialState.FAIL
         keys = {name: key for name, pairs in self._choices.items() for c, key in pairs if same(c, point[name])}
         return create_trial(
             state=unfinished if value is None else TrialState.COMPLETE,
@@ -52,7 +51,7 @@ class Terms:
             params={name: keys.get(name, point[name]) for name in self.distributions},
             distributions=self.distributions,
             intermediate_values=dict(enumerate(reports(record, self._metric.select))),
-            user_attrs={"run_id": record["run_id"]},
+            user_attrs={"run_id": record.run_id},
         )
 
 

@@ -13,14 +13,13 @@ from orchestrator._planning.datasets import Datasets
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._planning.idle import is_idle
 from orchestrator._planning.layout import Layout
-from orchestrator._planning.meanings import Meanings
+from orchestrator._planning.meanings import meanings
 from orchestrator._planning.ruled_out import Possible
+from orchestrator._planning.seeds import TUNING_SEED, own_seed
 from orchestrator._storage.ids import digest
+from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.records import Job, Place, Record, Settings
 from search_spaces import Space
-from search_spaces._space.model import DATASET
-
-TUNING_SEED = 1_000_000  # above every final seed
 
 
 class Plan:
@@ -30,8 +29,8 @@ class Plan:
     `data` replaces a single dataset of the space's.
     """
 
-    cells: list[Cell]  # as seed 0 has them
-    studies: list[Study]  # of the seeds that are sure to run
+    cells: list[Cell]  # as replicate 0 has them
+    studies: list[Study]  # of the replicates that are sure to run
 
     def __init__(
         self,
@@ -48,12 +47,12 @@ class Plan:
         self._datasets = Datasets(space, objective, data)
         self._possible = Possible(space, objective, self._datasets, only, adaptable)
         self.space = self._possible.space
+        self.shared_seeds = "split" in space.repeat if space.shared_seeds is None else space.shared_seeds
         self._lay_out()
         objective.check_unused({name for cell in self.variants() for name in cell} - self._layouts[0].used)
-        meanings = Meanings(space, objective.hooks)
-        self.labels, self.ranges, self.half_widths = meanings.labels, meanings.ranges, meanings.half_widths
+        self.meanings, of_hooks = meanings(self.space, objective.hooks)
         of_data = (warning for cell in self.cells if cell.wanted for warning in cell.data.warnings)
-        self.warnings = list(dict.fromkeys([*objective.warnings, *meanings.warnings, *of_data, *self._examine()]))
+        self.warnings = list(dict.fromkeys([*objective.warnings, *of_hooks, *of_data, *self._examine()]))
 
     def _lay_out(self) -> None:
         space = self.space
@@ -61,30 +60,42 @@ class Plan:
         self._layouts = [Layout(self._possible, self.objective, self._datasets, self._only, split) for split in splits]
         self._repeated: dict[int, list[Study]] = {}
         self.cells = self._layouts[0].cells
-        self.studies = [study for seed in range(space.seeds if space.repeat else 1) for study in self.studies_of(seed)]
+        self.studies = [study for n in range(space.seeds if space.repeat else 1) for study in self.studies_of(n)]
         notes = (note for layout in self._layouts[: space.seeds] for note in layout.notes)
         self.notes = list(dict.fromkeys([*self._possible.notes, *notes]))
 
-    def recognise_data(self, records: Iterable[Record], manifest: Mapping[str, Any] | None) -> None:
+    def recognise_data(self, records: Iterable[Record], manifest: Manifest | None) -> None:
         """Keep the ids of an output folder's runs, where their data file has been renamed since."""
-        stored = [(data.get("file_name"), data.get("fingerprint")) for data in (manifest or {}).get("datasets", [])]
-        stored += sorted({(run.get("data_name"), run.get("data_fingerprint")) for run in records}, key=repr)
+        stored = [(data.file_name, data.fingerprint) for data in (manifest.datasets if manifest else [])]
+        stored += sorted({(run.data_name, run.data_fingerprint) for run in records}, key=repr)
         if self._datasets.recognise(stored):
             self._lay_out()
 
-    def cells_of(self, seed: int) -> list[Cell]:
-        return self._layout(seed).cells
+    def keep_design(self, records: Iterable[Record]) -> None:
+        """Go on with the kind of seeds that an output folder's last final run had, unless the space says otherwise."""
+        last = max((run for run in records if run.phase == "final"), key=lambda run: run.finished_at or 0, default=None)
+        if self.space.shared_seeds is None and last and (last.seed == last.replicate) != self.shared_seeds:
+            self.shared_seeds = not self.shared_seeds
+            if self.shared_seeds:
+                self.notes.append(
+                    "All cells share their seeds, as the stored runs do. `shared_seeds: false` gives each run its "
+                    "own, which decides more, but does every final run again."
+                )
 
-    def studies_of(self, seed: int) -> list[Study]:
-        """The studies whose parameters the final runs of this seed take."""
+    def cells_of(self, replicate: int) -> list[Cell]:
+        return self._layout(replicate).cells
+
+    def studies_of(self, replicate: int) -> list[Study]:
+        """The studies whose parameters the final runs of this replicate take."""
         if not self.space.repeat:
             return self._layouts[0].studies
-        if seed not in self._repeated:
-            self._repeated[seed] = [study.for_seed(seed) for study in self._layout(seed).studies]
-        return self._repeated[seed]
+        if replicate not in self._repeated:
+            studies = self._layout(replicate).studies
+            self._repeated[replicate] = [study.repeated(replicate) for study in studies]
+        return self._repeated[replicate]
 
-    def _layout(self, seed: int) -> Layout:
-        return self._layouts[seed if "split" in self.space.repeat else 0]
+    def _layout(self, replicate: int) -> Layout:
+        return self._layouts[replicate if "split" in self.space.repeat else 0]
 
     @property
     def datasets(self) -> list[Data]:
@@ -96,13 +107,6 @@ class Plan:
         """All that a job may need."""
         return self._datasets.prepared
 
-    @property
-    def conditions(self) -> list[str]:
-        """The factors that only set a condition, and so have no best level."""
-        space, hooks = self.space, self.objective.hooks
-        names = {*space.conditions, *hooks.scoring_settings, *hooks.split_settings, hooks.split_seed}
-        return [name for name in space.factors if name in names or (name == DATASET and space.datasets)]
-
     def find_idle(self, assigned: Iterable[str], written: Space) -> None:
         """Keep in `idle` those of the settings `assigned` over the `written` space that change nothing."""
         unused = [name for name in assigned if name not in self._layouts[0].used]
@@ -111,7 +115,7 @@ class Plan:
     def resolved_on(self, data: Data) -> list[Settings]:
         """The distinct settings of the wanted cells on this data, on each split that is sure to run."""
         cells = (cell for layout in self._layouts[: self.space.seeds] for cell in layout.cells)
-        jobs = (self.job(c, None, {}, 0) for c in cells if c.wanted and c.data.fingerprint == data.fingerprint)
+        jobs = (self.final(c, None, {}, 0) for c in cells if c.wanted and c.data.fingerprint == data.fingerprint)
         return list({job.place.run_id: job.settings for job in jobs}.values())
 
     def variants(self) -> Iterator[Settings]:
@@ -143,33 +147,45 @@ class Plan:
         for resolved in distinct.values():
             yield from self.objective.check(resolved)
 
-    def job(
-        self,
-        cell: Cell,
-        study: Study | None,
-        params: Settings,
-        seed: int,
-        trial: int | None = None,
-        thresholds: list[float | None] | None = None,
-    ) -> Job:
-        """A final run, or with `trial` a tuning run. Parameters that the study does not vary keep their defaults."""
+    def final(self, cell: Cell, study: Study | None, params: Settings, replicate: int) -> Job:
+        """Parameters that the study does not vary keep their defaults."""
         params = {**cell.params, **params}
-        settings, problem = {**cell.settings, **params, **(cell.alignment if trial is None else {})}, None
-        try:
-            settings = self.objective.resolve(settings, cell.data)
-        except InputError as error:
-            problem = str(error)
-        phase = "final" if trial is None else "tune"
-        identity = {**self.objective.identity(settings, cell.data), "seed": seed, "phase": phase}
-        if thresholds:
-            identity["pruning"] = [self.space.metric.select, self.space.metric.mode, thresholds]
-        place = Place(digest(identity), cell.name, study.name if study else None, phase, trial, seed)
-        training = None
-        if trial is None and self.shares_trainings:
-            scoring = self.objective.hooks.scoring_settings
-            trained = {name: value for name, value in settings.items() if name not in scoring}
-            training = digest({**self.objective.identity(trained, cell.data), "seed": seed})
-        return Job(place, cell.levels, params, settings, cell.data.fingerprint, thresholds or [], problem, training)
+        settings, problem = self._resolved({**cell.settings, **params, **cell.alignment}, cell)
+        trained = self.objective.training(settings, cell.data)
+        seed = replicate if self.shared_seeds else own_seed(trained, replicate)
+        run_id = digest({**self.objective.identity(settings, cell.data), "seed": seed, "phase": "final"})
+        place = Place(
+            run_id=run_id,
+            cell=cell.name,
+            study=study.name if study else None,
+            phase="final",
+            trial=None,
+            seed=seed,
+            replicate=replicate,
+        )
+        training = digest({**trained, "seed": seed}) if self.shares_trainings else None
+        return Job(place, cell.levels, params, settings, cell.data.fingerprint, [], problem, training)
 
     def trial(self, study: Study, number: int, params: Settings, thresholds: list[float | None]) -> Job:
-        return self.job(study.cell, study, params, TUNING_SEED + study.tune.seed, number, thresholds)
+        cell, seed, params = study.cell, TUNING_SEED + study.tune.seed, {**study.cell.params, **params}
+        settings, problem = self._resolved({**cell.settings, **params}, cell)
+        identity = {**self.objective.identity(settings, cell.data), "seed": seed, "phase": "tune"}
+        if thresholds:
+            identity["pruning"] = [self.space.metric.select, self.space.metric.mode, thresholds]
+        place = Place(
+            run_id=digest(identity),
+            cell=cell.name,
+            study=study.name,
+            phase="tune",
+            trial=number,
+            seed=seed,
+            replicate=study.replicate,
+        )
+        return Job(place, cell.levels, params, settings, cell.data.fingerprint, thresholds, problem)
+
+    def _resolved(self, settings: Settings, cell: Cell) -> tuple[Settings, str | None]:
+        """With the reason, if the objective refuses them. That run then fails, and says why."""
+        try:
+            return self.objective.resolve(settings, cell.data), None
+        except InputError as error:
+            return settings, str(error)

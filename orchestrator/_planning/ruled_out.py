@@ -10,9 +10,7 @@ from orchestrator._errors import InputError
 from orchestrator._planning.datasets import Datasets
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._storage.records import Settings
-from search_spaces import Space
-from search_spaces._space.arguments import without_level
-from search_spaces._space.values import among, label, matches, same, spelled
+from search_spaces import Space, among, label, matches, same, spelled, without_level
 
 
 class Possible:

@@ -10,8 +10,7 @@ from typing import Any
 from orchestrator._errors import InputError
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Record, Settings
-from search_spaces import Metric, Param, Tune
-from search_spaces._space.sections import MAX_TRIALS
+from search_spaces import MAX_TRIALS, Metric, Param, Tune
 
 Params = Mapping[str, Param]
 Trials = Sequence[tuple[Settings, Record]]
@@ -141,6 +140,5 @@ def _tpe(seed: int, params: Params, metric: Metric, history: Trials) -> Settings
 def best(metric: Metric, history: Trials) -> Settings | None:
     """The parameters of the best finished trial; the earliest among equals."""
     sign = -1 if metric.mode == "max" else 1
-    good = [trial for trial in history if trial[1]["status"] == "ok"]
-    finished = [trial for trial in good if trial[1]["metrics"].get(metric.select) is not None]
-    return min(finished, key=lambda trial: sign * trial[1]["metrics"][metric.select])[0] if finished else None
+    scored = [(sign * score, params) for params, run in history if (score := run.score(metric.select)) is not None]
+    return min(scored, key=lambda trial: trial[0])[1] if scored else None

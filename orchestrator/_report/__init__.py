@@ -8,25 +8,25 @@ import pyarrow as pa
 
 from orchestrator._report import figures, formats, page, tables
 from orchestrator._report.tuning_tables import tuning_tables
-from orchestrator._statistics.results import Results
 from orchestrator._storage.parquet import parquet
 from orchestrator._storage.store import Store
+from orchestrator.analysis import Analysis
 
 
 def write_report(
-    results: Results, rows: Sequence[str] | None = None, columns: Sequence[str] | None = None, to: str | None = None
+    analysis: Analysis, rows: Sequence[str] | None = None, columns: Sequence[str] | None = None, to: str | None = None
 ) -> str:
     """Returns where the page is."""
-    store, prefix = (results.snapshot.store, "report/") if to is None else (Store(to), "")
-    found = {**tables.for_paper(results, rows, columns), "cells": tables.cells(results), **tuning_tables(results)}
+    store, prefix = (analysis.snapshot.store, "report/") if to is None else (Store(to), "")
+    found = {**tables.for_paper(analysis, rows, columns), "cells": tables.cells(analysis), **tuning_tables(analysis)}
     table_files = {name: formats.every_format(table, name) for name, table in found.items()}
-    pictures = figures.draw_all(results)
+    pictures = figures.draw_all(analysis)
     files = {f"tables/{name}.{ending}": data for name, of in table_files.items() for ending, data in of.items()}
     for picture in pictures:
         files[f"figures/{picture.name}.pdf"], files[f"figures/{picture.name}.svg"] = picture.pdf, picture.svg
-    files["index.html"] = page.render(results, found, table_files, pictures)
+    files["index.html"] = page.render(analysis, found, table_files, pictures)
 
-    store.write("effects.parquet", parquet(pa.Table.from_pandas(results.effects.averaged.frame, preserve_index=False)))
+    store.write("effects.parquet", parquet(pa.Table.from_pandas(analysis.effects, preserve_index=False)))
     for name, data in files.items():
         store.write(prefix + name, data)
     # A figure or table of an earlier plan must not pass for a current one. Other files are the user's.

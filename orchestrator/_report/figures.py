@@ -13,8 +13,8 @@ import matplotlib
 from cycler import cycler
 from matplotlib.figure import Figure
 
+from orchestrator._planning.stored_objective import report_hooks
 from orchestrator._report import caveats, method, plot_curves, plot_effects, plot_runs
-from orchestrator._statistics.results import Results
 from orchestrator.analysis import Analysis
 
 _STYLE: Any = {
@@ -57,20 +57,20 @@ class Picture:
     of_objective: bool
 
 
-def draw_all(results: Results) -> list[Picture]:
+def draw_all(analysis: Analysis) -> list[Picture]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        return list(_pictures(results))
+        return list(_pictures(analysis))
 
 
-def _pictures(results: Results) -> Iterator[Picture]:
+def _pictures(analysis: Analysis) -> Iterator[Picture]:
     for name, draw in _DRAWERS.items():
-        if (drawn := draw(results)) is not None:
+        if (drawn := draw(analysis)) is not None:
             yield _saved(name, *drawn, of_objective=False)
-    if results.winner is not None and (hooks := results.hooks) and hooks.figures:
-        for name, caption, figure in hooks.figures(Analysis(results)):
+    if analysis.winner is not None and (hooks := report_hooks(analysis.snapshot)) and hooks.figures:
+        for name, caption, figure in hooks.figures(analysis):
             safe = re.sub(r"\W", "_", name)
-            warned = method.joined(caption, caveats.too_short(results))
+            warned = method.joined(caption, caveats.too_short(analysis))
             yield _saved(f"{safe}_" if safe in _DRAWERS else safe, warned, figure, of_objective=True)
 
 

@@ -41,6 +41,7 @@ _LATEX = {
     "±": r"$\pm$",
     "×": r"$\times$",
     "†": r"\dag{}",
+    "‡": r"\ddag{}",
     "−": "$-$",
 }
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))

@@ -8,7 +8,15 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from orchestrator._statistics.verdicts import BETTER, NEGLIGIBLE, TOO_SHORT, UNDECIDED, WORSE
+from orchestrator._statistics.verdicts import (
+    BETTER,
+    NEGLIGIBLE,
+    NO_VERDICT,
+    TOO_MANY_FAILURES,
+    TOO_SHORT,
+    UNDECIDED,
+    WORSE,
+)
 
 Drawn = tuple[str, Figure] | None
 """A caption and its figure, or None where there is nothing to show."""
@@ -16,13 +24,13 @@ Drawn = tuple[str, Figure] | None
 WIDTH = 6.75  # inches: a two-column page
 GREY = "#8a8a8a"
 
-NO_VERDICT = "no verdict"
 MARKS: dict[str, dict[str, Any]] = {
     BETTER: {"color": "#0072B2", "marker": "o", "markersize": 5},
     WORSE: {"color": "#D55E00", "marker": "D", "markersize": 4.5},
     NEGLIGIBLE: {"color": "#333333", "marker": "s"},
     UNDECIDED: {"color": GREY, "marker": "o", "markersize": 5, "markerfacecolor": "white"},
     TOO_SHORT: {"color": "#B07A00", "marker": "X", "markersize": 6, "markerfacecolor": "white"},
+    TOO_MANY_FAILURES: {"color": "#B07A00", "marker": "v", "markersize": 5.5, "markerfacecolor": "white"},
     NO_VERDICT: {"color": GREY, "marker": "|", "markersize": 8},
 }
 """How each verdict is drawn. Only what is decided is filled."""

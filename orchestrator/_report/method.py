@@ -2,45 +2,73 @@
 
 from __future__ import annotations
 
+import math
+
 from orchestrator._report.names import Names
-from orchestrator._report.units import Units, listing
-from orchestrator._statistics.results import Results
-from orchestrator._statistics.verdicts import SCREENING
+from orchestrator._report.units import Units, counted, listing
+from orchestrator._statistics.estimates import INTERACTIONS, PAIRED, SCREENING
+from orchestrator.analysis import Analysis
 
 
 def joined(*sentences: str) -> str:
     return " ".join(filter(None, sentences))
 
 
-def intervals(results: Results) -> str:
-    if results.judge.method == SCREENING:
-        return (
-            "One seed decides nothing. Its rough 95% intervals take the interactions of three or more factors for "
-            "noise, and only show what deserves more seeds."
+def untested(analysis: Analysis) -> bool:
+    """Whether every cell has one run, and nothing shows its noise."""
+    mains = [effect for effect in analysis.judged.mains if effect.contrast.weights]
+    return most_runs(analysis) < 2 and all(effect.method == SCREENING for effect in mains)
+
+
+def most_runs(analysis: Analysis) -> int:
+    return max(map(len, analysis.runs.by_cell.values()), default=0)
+
+
+def runs_a_cell(analysis: Analysis) -> str:
+    fewest, most = min(map(len, analysis.runs.by_cell.values()), default=0), most_runs(analysis)
+    return counted(most, "run") if fewest == most else f"{fewest:,} to {most:,} runs"
+
+
+def why_untested(analysis: Analysis) -> str:
+    if analysis.manifest.shared_seeds or analysis.space.repeat:
+        return "One seed decides nothing"
+    return "With so few factors, one run a cell decides nothing"
+
+
+def intervals(analysis: Analysis) -> str:
+    methods = {effect.method.removeprefix("sequential ") for effect in analysis.judged.mains if effect.contrast.weights}
+    if untested(analysis):
+        rough = "Its rough 95% intervals take the interactions for noise, and only show what deserves more seeds."
+        return joined(f"{why_untested(analysis)}.", rough if analysis.effects["ci_low"].notna().any() else "")
+    if most_runs(analysis) < 2 and INTERACTIONS in methods:
+        how = (
+            "Each cell ran once, so the 95% intervals take the higher interactions for noise, which makes them cautious"
         )
-    how = f"95% intervals come from the t test, paired by seed over {len(results.block.seeds)} seeds"
-    if results.judge.looks.repeated:
+    else:
+        test = "the t test, paired by seed," if methods == {PAIRED} else "Welch's t test"
+        how = f"95% intervals come from {test} over {runs_a_cell(analysis)} a cell"
+    if analysis.runs.look.repeated:
         how += ", and are widened because the sweep looked at its results after each seed"
-    return f"{how}. {scope(results)}"
+    return f"{how}. {scope(analysis)}"
 
 
-def verdicts(results: Results) -> str:
-    if results.judge.method == SCREENING:
+def verdicts(analysis: Analysis) -> str:
+    if untested(analysis):
         return ""
-    units, margin = Units.reported(results), results.scale.margin
+    units, margin = Units.reported(analysis), analysis.scale.margin
     return joined(
-        f"{'Higher' if results.scale.sign > 0 else 'Lower'} is better.",
+        f"{'Higher' if analysis.scale.sign > 0 else 'Lower'} is better.",
         "A verdict of better or worse needs an adjusted p below 0.05. That p allows for all of the sweep's effects and "
         "interactions at once. An interval does not, so it can exclude zero while its effect is undecided.",
         f"Negligible: shown to be smaller than {margin * units.factor:g}{units.points}." if margin else "",
     )
 
 
-def scope(results: Results) -> str:
+def scope(analysis: Analysis) -> str:
     """What the intervals cover."""
-    if results.manifest.get("imported"):
-        return "The intervals cover whatever changed from seed to seed in these runs, and nothing else."
-    repeat, tuned = results.space.repeat, bool(results.manifest["studies"])
+    if analysis.manifest.imported:
+        return "The intervals cover whatever changed from run to run within a cell, and nothing else."
+    repeat, tuned = analysis.space.repeat, bool(analysis.manifest.studies)
     covered, left_out = ["what changes with the seed"], ["the choice of data"]
     if tuned:
         (covered if repeat else left_out).insert(1, "luck in tuning")
@@ -51,18 +79,24 @@ def scope(results: Results) -> str:
 OWN_INTERVAL = "± within a run"
 
 
-def own_interval(results: Results, metric: str) -> str:
-    name = results.half_width_metric(metric) or ""
-    meaning = Names(results).meaning(name).rstrip(".") or f"Half the width of one run's own 95% interval ({name})"
+def half_width(analysis: Analysis, cell: str, metric: str) -> float:
+    """One run's own ± for the metric, averaged over the cell's runs."""
+    values = analysis.values(analysis.codes.get(cell, ()), analysis.manifest.meanings.half_widths.get(metric, ""))
+    return sum(values) / len(values) if values else math.nan
+
+
+def own_interval(analysis: Analysis, metric: str) -> str:
+    name = analysis.manifest.meanings.half_widths.get(metric, "")
+    meaning = Names(analysis).meaning(name).rstrip(".") or f"Half the width of one run's own 95% interval ({name})"
     return f"{OWN_INTERVAL}: {meaning[0].lower()}{meaning[1:]}. It leaves out what changes with the seed."
 
 
-def tuning_luck(results: Results) -> str:
-    space, names = results.space, Names(results)
-    if not results.manifest["studies"]:
+def tuning_luck(analysis: Analysis) -> str:
+    space, names = analysis.space, Names(analysis)
+    if not analysis.manifest.studies:
         return ""
     varied = [name for name, levels in space.factors.items() if len(levels) > 1]
-    apart = [names.of(name) for name in varied if name in space.tuned_per and name not in results.design.conditions]
+    apart = [names.of(name) for name in varied if name in space.tuned_per and name not in analysis.design.conditions]
     shared = [names.of(name) for name in varied if name not in space.tuned_per]
     luck = (
         f"Parameters were tuned only once, so luck in tuning can pass for an effect of {listing(apart)}. "

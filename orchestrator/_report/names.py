@@ -2,42 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
-from orchestrator._statistics.block import Code
-from orchestrator._statistics.contrasts import Term
+from orchestrator._statistics.contrasts import Code, Term
 from orchestrator._statistics.design import Condition
 from orchestrator._statistics.effects import Effect
-from orchestrator._statistics.results import Results
-from search_spaces._space.values import spelled
+from orchestrator.analysis import Analysis
+from search_spaces import Label, LevelLabel, spelled
+
+_UNLABELLED = Label()
 
 
 class Names:
-    def __init__(self, results: Results) -> None:
-        self._design = results.design
-        self._labels: Mapping[str, Any] = results.declared.get("labels", {})
-        self.metric, self.select = self.of(results.metric), self.of(results.select)
+    def __init__(self, analysis: Analysis) -> None:
+        self._design = analysis.design
+        self._labels = analysis.manifest.meanings.labels
+        self.metric, self.select = self.of(analysis.metric), self.of(analysis.select)
 
     def of(self, name: str) -> str:
-        return self._labels.get(name, {}).get("name") or name
+        return self._labels.get(name, _UNLABELLED).name or name
 
     def meaning(self, name: str) -> str:
-        return self._labels.get(name, {}).get("meaning") or ""
+        return self._labels.get(name, _UNLABELLED).meaning
 
     def factor(self, factor: int) -> str:
         return self.of(self._design.names[factor])
 
-    def _level_label(self, factor: int, index: int) -> Mapping[str, str]:
-        levels = self._labels.get(self._design.names[factor], {}).get("levels", {})
-        return levels.get(spelled(self._design.level(factor, index)), {})
+    def _level_label(self, factor: int, index: int) -> LevelLabel:
+        levels = self._labels.get(self._design.names[factor], _UNLABELLED).levels
+        return levels.get(spelled(self._design.level(factor, index)), _UNLABELLED)
 
     def level(self, factor: int, index: int) -> str:
         plain = ("off", "on")[index] if self.is_switch(factor) else spelled(self._design.level(factor, index))
-        return self._level_label(factor, index).get("name") or plain
+        return self._level_label(factor, index).name or plain
 
     def level_meaning(self, factor: int, index: int) -> str:
-        return self._level_label(factor, index).get("meaning") or ""
+        return self._level_label(factor, index).meaning
 
     def is_switch(self, factor: int) -> bool:
         """Whether it is off in the baseline, and on at its only other level."""
@@ -47,7 +45,7 @@ class Names:
         """A level that can stand alone in a sentence: `batch folding`, `matching network` or `depth=3`."""
         if self.is_switch(factor) and index:
             return self.factor(factor)
-        return self._level_label(factor, index).get("name") or f"{self.factor(factor)}={self.level(factor, index)}"
+        return self._level_label(factor, index).name or f"{self.factor(factor)}={self.level(factor, index)}"
 
     def comparison(self, term: Term) -> str:
         """`matching network against prototypical network`, or for an interaction `A × B`."""

@@ -16,10 +16,9 @@ from orchestrator._report.figures import Picture
 from orchestrator._report.formats import Table
 from orchestrator._report.names import Names
 from orchestrator._report.page_data import script_data
-from orchestrator._statistics.results import Results
 from orchestrator._storage.amounts import duration, tally
-from search_spaces._space.files import dump
-from search_spaces._space.values import spelled
+from orchestrator.analysis import Analysis
+from search_spaces import dump, spelled
 
 _SOURCE = Path(__file__).with_name("page_source")
 _PHASES = {"tune": "tuning trials", "final": "final runs"}
@@ -33,9 +32,9 @@ _ORIGINS = {
 }
 
 
-def _choices(results: Results) -> list[dict[str, Any]]:
+def _choices(analysis: Analysis) -> list[dict[str, Any]]:
     """Each factor with its levels, for a reader who has not seen the space."""
-    design, names = results.design, Names(results)
+    design, names = analysis.design, Names(analysis)
     return [
         {
             "name": names.factor(factor),
@@ -51,16 +50,18 @@ def _choices(results: Results) -> list[dict[str, Any]]:
     ]
 
 
-def _measures(results: Results) -> list[tuple[str, str, str]]:
+def _measures(analysis: Analysis) -> list[tuple[str, str, str]]:
     """The metrics and the tuned parameters: display name, own name and meaning."""
-    names = Names(results)
-    roles = {results.select: "Chooses the parameters and the best cell.", results.metric: "The reported score."}
-    roles |= dict.fromkeys(results.space.tune.params, "Tuned.")
+    names = Names(analysis)
+    roles = {analysis.select: "Chooses the parameters and the best cell.", analysis.metric: "The reported score."}
+    roles |= dict.fromkeys(analysis.space.tune.params, "Tuned.")
     return [(names.of(key), key, f"{role} {names.meaning(key)}") for key, role in roles.items()]
 
 
-def _costs(results: Results) -> list[tuple[str, int, str, str]]:
-    runs = pd.DataFrame(results.snapshot.current, columns=["run_id", "phase", "device", "seconds", "peak_memory_mb"])
+def _costs(analysis: Analysis) -> list[tuple[str, int, str, str]]:
+    runs = pd.DataFrame(
+        map(vars, analysis.snapshot.current), columns=["run_id", "phase", "device", "seconds", "peak_memory_mb"]
+    )
     return [
         (f"{_PHASES[phase]} on {device}", len(rows), duration(rows["seconds"].sum()), f"{peak:,.0f} MB")
         for (phase, device), rows in runs.drop_duplicates("run_id").dropna().groupby(["phase", "device"], sort=False)
@@ -68,22 +69,25 @@ def _costs(results: Results) -> list[tuple[str, int, str, str]]:
     ]
 
 
-def _origins(results: Results) -> dict[str, list[str]]:
-    runs = results.snapshot.current
+def _origins(analysis: Analysis) -> dict[str, list[str]]:
+    runs = analysis.snapshot.current
     found = {
-        heading: list(dict.fromkeys(str(run[key]) for run in runs if run.get(key) is not None))
+        heading: list(dict.fromkeys(str(value) for run in runs if (value := getattr(run, key)) is not None))
         for key, heading in _ORIGINS.items()
     }
-    found["notes on the data"] = [note for data in results.manifest["datasets"] for note in data["notes"]]
-    found["notes on the plan"] = results.manifest.get("notes", [])
-    if times := [run[key] for run in runs for key in ("started_at", "finished_at") if run.get(key)]:
+    found["notes on the data"] = [note for data in analysis.manifest.datasets for note in data.notes]
+    found["notes on the plan"] = analysis.manifest.notes
+    if times := [time for run in runs for time in (run.started_at, run.finished_at) if time]:
         first, last = pd.to_datetime([min(times), max(times)], unit="s")
         found["time"] = [f"{first:%F %R} to {last:%F %R} UTC"]
     return {heading: values for heading, values in found.items() if values}
 
 
 def render(
-    results: Results, tables: Mapping[str, Table], files: Mapping[str, Mapping[str, bytes]], pictures: Sequence[Picture]
+    analysis: Analysis,
+    tables: Mapping[str, Table],
+    files: Mapping[str, Mapping[str, bytes]],
+    pictures: Sequence[Picture],
 ) -> bytes:
     """`files` holds each table in each of its formats."""
     environment = jinja2.Environment(
@@ -95,25 +99,25 @@ def render(
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.tests["finite"] = lambda value: value is not None and math.isfinite(value)
-    snapshot = results.snapshot
+    snapshot = analysis.snapshot
     page = environment.get_template("page.html").render(
-        title=results.space.title or f"Ablation study: {results.manifest['space_name']}",
-        description=results.space.description,
-        manifest=results.manifest,
+        title=analysis.space.title or f"Ablation study: {analysis.manifest.space_name}",
+        description=analysis.space.description,
+        manifest=analysis.manifest,
         progress=tally(snapshot.counts()),
-        findings=findings.findings(results),
-        caveats=caveats.caveats(results),
-        choices=_choices(results),
-        measures=_measures(results),
+        findings=findings.findings(analysis),
+        caveats=caveats.caveats(analysis),
+        choices=_choices(analysis),
+        measures=_measures(analysis),
         tables=tables,
         files=files,
         pictures={picture.name: picture for picture in pictures},
-        costs=_costs(results),
+        costs=_costs(analysis),
         failures=snapshot.failures(),
         failed_studies=snapshot.failed_studies,
-        origins=_origins(results),
-        space=dump(snapshot.space),
-        data=script_data(results, tables["cells"]),
+        origins=_origins(analysis),
+        space=dump(snapshot.manifest.space),
+        data=script_data(analysis, tables["cells"]),
         style=(_SOURCE / "page.css").read_text(encoding="utf-8"),
         script=(_SOURCE / "page.js").read_text(encoding="utf-8"),
     )

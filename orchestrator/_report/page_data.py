@@ -11,11 +11,11 @@ from orchestrator._report.formats import Table
 from orchestrator._report.names import Names
 from orchestrator._report.plot_curves import curve_units, drawable
 from orchestrator._report.units import Units
-from orchestrator._statistics.block import Code
+from orchestrator._statistics.contrasts import Code
 from orchestrator._statistics.curves import Line
-from orchestrator._statistics.intervals import ALPHA, ROUNDING, critical
-from orchestrator._statistics.results import Results
-from search_spaces._space.values import spelled
+from orchestrator._statistics.means import ALPHA, ROUNDING, cell_means, critical
+from orchestrator.analysis import Analysis
+from search_spaces import spelled
 
 _SHARES = np.linspace(0, 1, 21)
 
@@ -24,25 +24,44 @@ def _finite(value: float | None) -> float | None:
     return None if value is None or not math.isfinite(value) else value
 
 
-def _mean_curves(results: Results) -> tuple[dict[str, Any] | None, dict[Code, list[float | None]]]:
+def _mean_curves(analysis: Analysis) -> tuple[dict[str, Any] | None, dict[Code, list[float | None]]]:
     """The curves' metric, and each cell's curve as the mean of all its seeds."""
-    if (curves := drawable(results)) is None:
+    if (curves := drawable(analysis)) is None:
         return None, {}
     units = curve_units(curves)
-    by_cell: dict[Code, list[np.ndarray]] = {}
-    for run in results.evidence.observations:
-        by_cell.setdefault(run.code, []).append(Line.of(run, curves.metric).at(_SHARES) * units.factor)
+    by_cell = {
+        code: [Line.of(run, curves.metric).at(_SHARES) * units.factor for run in runs]
+        for code, runs in analysis.runs.by_cell.items()
+    }
     means = {code: [_finite(float(f"{y:.5g}")) for y in np.mean(lines, 0)] for code, lines in by_cell.items()}
-    return {"name": units.heading(Names(results).of(curves.metric))}, means
+    return {"name": units.heading(Names(analysis).of(curves.metric))}, means
 
 
-def script_data(results: Results, table: Table) -> dict[str, Any]:
-    design, names, units = results.design, Names(results), Units.reported(results)
-    curve, curves = _mean_curves(results)
-    ranked = results.cells.assign(score=results.sign * results.cells["select_mean"])
+def _noise(analysis: Analysis) -> dict[Code, dict[str, Any]]:
+    """Each cell's row of `CellMeans`, from which the script gets the same interval as `compare`."""
+    pairing = analysis.runs.pairing
+    cells = cell_means(pairing, analysis.runs.values(analysis.metric))
+    deviations = cells.deviations.tolil()
+    return {
+        code: {
+            "runs": int(pairing.counts[row]),
+            "mean": cells.means[row],
+            "size": cells.sizes[row],
+            "group": int(pairing.row_group[row]),
+            "freedom": cells.freedom[row],
+            "deviations": dict(zip(map(int, deviations.rows[row]), deviations.data[row], strict=True)),
+        }
+        for code, row in pairing.rows.items()
+    }
+
+
+def script_data(analysis: Analysis, table: Table) -> dict[str, Any]:
+    design, names, units = analysis.design, Names(analysis), Units.reported(analysis)
+    curve, curves = _mean_curves(analysis)
+    ranked = analysis.cells.assign(score=analysis.selecting.sign * analysis.cells["select_mean"])
     order = ranked.sort_values(["best", "score"], ascending=False, kind="stable").index
-    codes, most = list(results.codes.items()), max(map(len, results.runs_of.values()))
-    alpha = results.judge.looks.single(ALPHA)
+    codes, noise, best = list(analysis.codes.items()), _noise(analysis), list(ranked["best"])
+    alpha = analysis.runs.look.single(ALPHA)
     return {
         "factors": [
             {
@@ -60,8 +79,9 @@ def script_data(results: Results, table: Table) -> dict[str, Any]:
                 "code": code,
                 "texts": [entry.text for entry in table.rows[index]],
                 "numbers": [_finite(entry.number) for entry in table.rows[index][table.labels :]],
-                "best": bool(results.cells["best"][index]),
-                "seeds": {run["seed"]: run["metrics"][results.metric] for run in results.runs_of[code]},
+                "best": bool(best[index]),
+                "score": noise.get(code),
+                "failed": analysis.runs.failed.get(code, 0),
                 "curve": curves.get(code),
             }
             for index in order
@@ -74,9 +94,9 @@ def script_data(results: Results, table: Table) -> dict[str, Any]:
             "factor": units.factor,
             "decimals": units.decimals,
             "points": units.points,
-            "span": _finite(results.scale.high - results.scale.low),
+            "span": _finite(analysis.scale.high - analysis.scale.low),
             "rounding": ROUNDING,
         },
-        "criticalBySeeds": [_finite(critical(seeds - 1, alpha)) for seeds in range(most + 1)],
+        "logCritical": np.log(critical(1 / np.linspace(1e-9, 1, 1001), alpha)).round(6).tolist(),  # by 1 / freedom
         "curve": curve,
     }

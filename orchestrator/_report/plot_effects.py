@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -10,12 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from orchestrator._report import caveats, method
-from orchestrator._report.layout import MARKS, NO_VERDICT, WIDTH, Drawn, short, wrapped
+from orchestrator._report.layout import MARKS, WIDTH, Drawn, short, wrapped
 from orchestrator._report.names import Names
-from orchestrator._report.tables import step_names
 from orchestrator._report.units import Units
 from orchestrator._statistics.effects import Effect
-from orchestrator._statistics.results import Results
+from orchestrator._statistics.verdicts import NO_VERDICT
+from orchestrator.analysis import Analysis
 
 _MOST_EFFECTS, _MOST_INTERACTIONS = 40, 15
 _ROW, _FURTHER_LINE = 0.21, 0.11  # inches
@@ -36,13 +37,13 @@ def _forest(axes: Axes, labels: Sequence[str], rows: pd.DataFrame, units: Units)
     axes.set_axisbelow(True)
 
 
-def _change_label(results: Results) -> str:
-    return Units.reported(results).change_heading(f"change in {short(Names(results).metric)}")
+def _change_label(analysis: Analysis) -> str:
+    return Units.reported(analysis).change_heading(f"change in {short(Names(analysis).metric)}")
 
 
-def _contrasts(results: Results, rows: list[tuple[Effect, tuple]], most: int, what: str) -> Drawn:
-    names = Names(results)
-    frame = pd.DataFrame([row for _, row in rows]).assign(label=[names.effect(effect) for effect, _ in rows])
+def _contrasts(analysis: Analysis, rows: Sequence[Effect], most: int, what: str) -> Drawn:
+    names = Names(analysis)
+    frame = pd.DataFrame(map(vars, rows)).assign(label=list(map(names.effect, rows)))
     if frame.empty or (frame := frame.dropna(subset="estimate")).empty:
         return None
     if len(frame) > most:
@@ -52,46 +53,45 @@ def _contrasts(results: Results, rows: list[tuple[Effect, tuple]], most: int, wh
     lines = max(label.count("\n") for label in labels)
     figure = Figure(figsize=(WIDTH, 0.85 + (_ROW + _FURTHER_LINE * lines) * len(frame)))
     axes = figure.subplots()
-    _forest(axes, labels, frame, Units.reported(results))
-    axes.set_xlabel(_change_label(results))
+    _forest(axes, labels, frame, Units.reported(analysis))
+    axes.set_xlabel(_change_label(analysis))
     shown = [verdict for verdict in MARKS if verdict in set(frame["verdict"])]
     keys = [Line2D([], [], linestyle="", **MARKS[verdict]) for verdict in shown]
     figure.legend(keys, shown, loc="outside upper right", ncols=len(shown), handletextpad=0.2)
     return method.joined(
-        f"{what}. Marks show the verdicts.", method.intervals(results), caveats.provisos(results)
+        f"{what}. Marks show the verdicts.", method.intervals(analysis), caveats.provisos(analysis)
     ), figure
 
 
-def effects(results: Results) -> Drawn:
+def effects(analysis: Analysis) -> Drawn:
     """An effect that depends on another factor is drawn at each of that factor's levels, and not as an average."""
-    dependent, rows = results.effects.dependent, []
-    for effect, row in results.effects.mains:
-        rows += list(dependent[effect.term]) if effect.term in dependent else [(effect, row)]
+    mains = [effect for effect in analysis.judged.mains if effect.verdict != NO_VERDICT]
+    rows = [part for effect in mains for part in effect.parts or [effect]]
     what = "Each level against its baseline level, averaged over the other factors"
-    if dependent:
+    if any(effect.parts for effect in mains):
         what += ". An effect that depends strongly on another factor is drawn once for each level of that factor"
-    return _contrasts(results, rows, _MOST_EFFECTS, what)
+    return _contrasts(analysis, rows, _MOST_EFFECTS, what)
 
 
-def conditions(results: Results) -> Drawn:
+def conditions(analysis: Analysis) -> Drawn:
     what = "Each level against its baseline level, within each condition"
-    return _contrasts(results, list(results.effects.by_condition), _MOST_EFFECTS, what)
+    return _contrasts(analysis, list(analysis.judged.by_condition), _MOST_EFFECTS, what)
 
 
-def interactions(results: Results) -> Drawn:
+def interactions(analysis: Analysis) -> Drawn:
     what = "What two levels do together beyond the sum of their effects"
-    return _contrasts(results, list(results.effects.interactions), _MOST_INTERACTIONS, what)
+    return _contrasts(analysis, list(analysis.judged.interactions), _MOST_INTERACTIONS, what)
 
 
-def ladder(results: Results) -> Drawn:
-    units = Units.reported(results)
+def ladder(analysis: Analysis) -> Drawn:
+    units, names = Units.reported(analysis), Names(analysis)
     parts = [
         (title, sign, rows)
-        for title, sign, frame in (
-            ("Built up from the baseline", "+", results.ladder),
-            ("Removed from the best cell", "−", results.removals),
+        for title, sign, steps in (
+            ("Built up from the baseline", "+", analysis.rungs),
+            ("Removed from the best cell", "−", analysis.removed),
         )
-        if len(rows := frame.dropna(subset="change"))
+        if (rows := [step for step in steps if not math.isnan(step.change)])
     ]
     if not parts:
         return None
@@ -100,15 +100,21 @@ def ladder(results: Results) -> Drawn:
     all_axes = figure.subplots(len(parts), 1, squeeze=False, sharex=True, height_ratios=ratios)[:, 0]
     for axes, (title, sign, rows) in zip(all_axes, parts, strict=True):
         labels = [
-            f"{sign} {short(name, 40)}  → {units.number(mean)}{units.percent}"
-            for name, mean in zip(step_names(results, rows), rows["mean"], strict=True)
+            f"{sign} {short(names.part(*step.part), 40)}  → {units.number(step.mean)}{units.percent}"
+            for step in rows
+            if step.part
         ]
-        _forest(axes, labels, rows.assign(estimate=rows["change"], verdict=NO_VERDICT), units)
+        _forest(
+            axes,
+            labels,
+            pd.DataFrame(vars(step) | {"estimate": step.change, "verdict": NO_VERDICT} for step in rows),
+            units,
+        )
         axes.set_title(title, loc="left")
-    all_axes[-1].set_xlabel(_change_label(results))
+    all_axes[-1].set_xlabel(_change_label(analysis))
     caption = method.joined(
-        f"What each part of the best cell adds in turn, in the order of its gain on {Names(results).select}, and what "
+        f"What each part of the best cell adds in turn, in the order of its gain on {Names(analysis).select}, and what "
         "removing it alone changes. These comparisons were picked after seeing the results, so they get no verdict.",
-        method.intervals(results),
+        method.intervals(analysis),
     )
     return caption, figure

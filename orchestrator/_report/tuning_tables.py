@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -11,14 +11,14 @@ from orchestrator._report.formats import Entry, Table
 from orchestrator._report.method import joined
 from orchestrator._report.names import Names
 from orchestrator._report.units import MISSING, Units, listing
-from orchestrator._statistics.results import Results
-from search_spaces._space.values import spelled
+from orchestrator.analysis import Analysis
+from search_spaces import Param, spelled
 
 _MOST_VALUES = 8
 
 
-def tuning_tables(results: Results) -> dict[str, Table]:
-    return {} if results.trials.empty else {"parameters": _parameters(results), "studies": _studies(results)}
+def tuning_tables(analysis: Analysis) -> dict[str, Table]:
+    return {} if analysis.trials.empty else {"parameters": _parameters(analysis), "studies": _studies(analysis)}
 
 
 def _value(value: Any) -> str:
@@ -33,10 +33,10 @@ def _values(values: Iterable[Any]) -> str:
     return ", ".join(texts) if len(texts) <= _MOST_VALUES else f"{len(texts):,} values from {texts[0]} to {texts[-1]}"
 
 
-def _range(param: Mapping[str, Any]) -> str:
-    if "choices" in param:
-        return f"one of {listing([spelled(choice) for choice in param['choices']], _MOST_VALUES)}"
-    return f"{_value(param['low'])} to {_value(param['high'])}{', log scale' if param.get('log') else ''}"
+def _range(param: Param) -> str:
+    if param.choices:
+        return f"one of {listing([spelled(choice) for choice in param.choices], _MOST_VALUES)}"
+    return f"{_value(param.low)} to {_value(param.high)}{', log scale' if param.log else ''}"
 
 
 def _advice(name: str, row: Any) -> str:
@@ -47,12 +47,12 @@ def _advice(name: str, row: Any) -> str:
     return joined(at(row.best_at_low, "low", "lower"), at(row.best_at_high, "high", "raise")) or MISSING
 
 
-def _parameters(results: Results) -> Table:
-    names, studies, rows = Names(results), results.manifest["studies"], []
-    by_name = dict(list(results.trials.groupby("parameter")))
-    for row in results.sensitivity.itertuples():
+def _parameters(analysis: Analysis) -> Table:
+    names, studies, rows = Names(analysis), analysis.manifest.studies, []
+    by_name = dict(list(analysis.trials.groupby("parameter")))
+    for row in analysis.sensitivity.itertuples():
         name, trials = row.parameter, by_name[row.parameter]
-        ranges = dict.fromkeys(_range(studies[study]["params"][name]) for study in trials["study"].unique())
+        ranges = dict.fromkeys(_range(studies[study].params[name]) for study in trials["study"].unique())
         texts = [
             name if names.of(name) == name else f"{names.of(name)} ({name})",
             "; ".join(ranges),
@@ -67,18 +67,18 @@ def _parameters(results: Results) -> Table:
         "study's trials that this parameter alone explains. It describes the trials that were tried, and is no test."
     )
     return Table(
-        caption, ["parameter", "range", "tried", "chosen", "advice", "influence"], rows, 5, results.sensitivity
+        caption, ["parameter", "range", "tried", "chosen", "advice", "influence"], rows, 5, analysis.sensitivity
     )
 
 
-def _studies(results: Results) -> Table:
-    names, units, rows = Names(results), Units.of(results.select, results.trials["score"]), []
-    for (study, name), trials in results.trials.groupby(["study", "parameter"], sort=False):
+def _studies(analysis: Analysis) -> Table:
+    names, units, rows = Names(analysis), Units.of(analysis.select, analysis.trials["score"]), []
+    for (study, name), trials in analysis.trials.groupby(["study", "parameter"], sort=False):
         for best in trials[trials["best"]].itertuples():
             chosen = f"{_value(best.value)} (at the {best.bound} end)" if best.bound else _value(best.value)
-            param = results.manifest["studies"][study]["params"][name]
+            param = analysis.manifest.studies[study].params[name]
             texts = [study.replace(",", ", "), names.of(name), _range(param), _values(trials["value"]), chosen]
             rows.append([*map(Entry, texts), Entry(units.number(best.score), best.score)])
     header = ["study", "parameter", "range", "tried", "chosen", units.heading(names.select)]
-    frame = results.trials[results.trials["best"]].drop(columns=["position", "best"])
+    frame = analysis.trials[analysis.trials["best"]].drop(columns=["position", "best"])
     return Table("What each study tried and chose, with the score of its best trial.", header, rows, 5, frame)

@@ -8,9 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from orchestrator._statistics.results import Results
+from orchestrator._statistics.failures import Failures
 from orchestrator._statistics.scales import is_accuracy
 from orchestrator._statistics.verdicts import MOST_SEEDS
+from orchestrator.analysis import Analysis
 
 MISSING = "–"
 
@@ -32,12 +33,12 @@ class Units:
         return cls(1, min(12, max(0, 2 - math.floor(math.log10(size)))) if size else 3)
 
     @classmethod
-    def reported(cls, results: Results) -> Units:
-        return cls.of(results.metric, results.cells["mean"])
+    def reported(cls, analysis: Analysis) -> Units:
+        return cls.of(analysis.metric, analysis.cells["mean"])
 
     @classmethod
-    def selecting(cls, results: Results) -> Units:
-        return cls.of(results.select, results.cells["select_mean"])
+    def selecting(cls, analysis: Analysis) -> Units:
+        return cls.of(analysis.select, analysis.cells["select_mean"])
 
     @property
     def percent(self) -> str:
@@ -62,7 +63,7 @@ class Units:
         return f"[{self.number(row.ci_low, sign)}, {self.number(row.ci_high, sign)}]"
 
     def change(self, row: Any) -> str:
-        """`+1.20 points [+0.40, +2.00]`, for a row of effects."""
+        """`+1.20 points [+0.40, +2.00]`, for an effect."""
         size = f"{self.number(row.estimate, '+')}{self.points}"
         return size if pd.isna(row.ci_low) else f"{size} {self.interval(row, '+')}"
 
@@ -81,6 +82,10 @@ def seeds_text(needed: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def runs_text(failures: Failures) -> str:
+    return f"{failures.failed:,} of {counted(failures.runs, 'run')}"
 
 
 def listing(items: list[str], most: int = 12, separator: str = ", ") -> str:

@@ -2,78 +2,82 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
-import pandas as pd
-
-from orchestrator._report import caveats
-from orchestrator._report.method import joined
+from orchestrator._report.method import joined, most_runs
 from orchestrator._report.names import Names
-from orchestrator._report.units import Units, counted, listing
-from orchestrator._statistics.best import against_best
-from orchestrator._statistics.block import Code
-from orchestrator._statistics.results import Results
-from orchestrator._statistics.verdicts import CLAIMS
+from orchestrator._report.units import Units, counted, listing, runs_text
+from orchestrator._statistics.best import Contest
+from orchestrator._statistics.contrasts import Code, difference
+from orchestrator._statistics.failures import Failures
+from orchestrator._statistics.means import mean_of
+from orchestrator._statistics.verdicts import CLAIMS, Hypothesis, judge
+from orchestrator.analysis import Analysis
 
 _MOST_CONDITIONS = 12
 
 
-def sentences(results: Results) -> list[str]:
-    lines = []
-    for winner in list(results.winners.values())[:_MOST_CONDITIONS]:
-        lines.append(joined(_score(results, winner), _on_shared_seeds(results, winner)))
-        if ties := joined(*_ties(results, winner)):
-            lines.append(ties)
-    return lines + caveats.passed_over(results)
+def sentences(analysis: Analysis) -> list[str]:
+    lines: list[str] = []
+    for contest in list(analysis.contests.values())[:_MOST_CONDITIONS]:
+        lines += filter(None, [_score(analysis, contest.winner), joined(*_ties(analysis, contest))])
+    return lines + passed_over(analysis)
 
 
-def _score(results: Results, winner: Code) -> str:
-    units, names, cells = Units.reported(results), Names(results), results.cells.set_index("cell")
-    row, baseline = cells.loc[results.design.name(winner)], results.baseline_of(winner)
-    score = f"{units.number(row['mean'])}{units.percent}"
-    if pd.notna(row["ci_low"]):
-        score += f" {units.interval(row)}"
-    elif row["n"] == 1:
-        score += ", from one seed"
-    text = f"The best cell on {names.select} is: {names.cell(winner)}. Its {names.metric} is {score}."
-    if baseline == winner or not results.runs_of.get(baseline):
-        return text
-    return f"{text} The baseline has {units.number(cells.loc[results.design.name(baseline), 'mean'])}{units.percent}."
+def passed_over(analysis: Analysis) -> list[str]:
+    """A sentence for each condition in which another cell has a higher mean than the best."""
+    names, lines = Names(analysis), []
+    means = dict(zip(analysis.codes.values(), analysis.selecting.sign * analysis.cells["select_mean"], strict=True))
+    for contest in analysis.contests.values():
+        if means[leader := max(contest.tied, key=means.__getitem__)] <= means[contest.winner] + 1e-12:
+            continue
+        if (failures := contest.barred.get(leader)) is None:
+            reason = "it has only one run" if len(analysis.runs.by_cell[leader]) == 1 else "it ran with luckier seeds"
+        elif failures == Failures.of(analysis.runs, [leader]):
+            reason = f"it fails in {runs_text(failures)}"
+        else:
+            reason = f"one of its levels fails in {runs_text(failures)}"
+        lines.append(f"{names.cell(leader)} scores better on {names.select}, but {reason}. So it is not the best cell.")
+    return lines
 
 
-def _on_shared_seeds(results: Results, winner: Code) -> str:
-    """Where the best cell or the baseline has seeds that the other cells lack."""
-    units, seeds, means = Units.reported(results), len(results.block.seeds), results.block.means(results.metric)
-    scores = [
-        f"{name} has {units.number(means[code])}{units.percent}"
-        for code, name in {results.baseline_of(winner): "the baseline", winner: "the best cell"}.items()
-        if code in means and len(results.runs_of[code]) > seeds
-    ]
-    return f"Effects use the {seeds} seeds that the compared cells share, on which {listing(scores)}." if scores else ""
+def _score(analysis: Analysis, winner: Code) -> str:
+    units, names, baseline = Units.reported(analysis), Names(analysis), analysis.design.baseline_of(winner)
+    own, other = (mean_of(analysis.values(code, analysis.metric), analysis.scale) for code in (winner, baseline))
+    noise = f" {units.interval(own)}" if not math.isnan(own.ci_low) else ", from one seed" if own.n == 1 else ""
+    failures = Failures.of(analysis.runs, [winner])
+    return joined(
+        f"The best cell on {names.select} is: {names.cell(winner)}.",
+        f"It fails in {runs_text(failures)}." if failures.failed else "",
+        f"Its {names.metric} is {units.number(own.mean)}{units.percent}{noise}.",
+        f"The baseline has {units.number(other.mean)}{units.percent}." if baseline != winner and other.n else "",
+    )
 
 
-def _ties(results: Results, winner: Code) -> Iterator[str]:
-    names, units = Names(results), Units.reported(results)
-    rivals = results.contenders[results.design.condition(winner)]
-    judged = [code for code in rivals if code != winner and results.tied[code] is not None]
-    tied = [code for code in judged if results.tied[code]]
-    if not judged or len(results.block.seeds) < 2:
+def _ties(analysis: Analysis, contest: Contest) -> Iterator[str]:
+    names, units, winner = Names(analysis), Units.reported(analysis), contest.winner
+    judged = [c for c, tie in contest.tied.items() if c != winner and tie is not None and c not in contest.barred]
+    tied = [code for code in judged if contest.tied[code]]
+    if not judged or most_runs(analysis) < 2:
         return
     if not tied:
         yield f"It is clearly ahead of {counted(len(judged), 'other cell')} on {names.select}."
         return
     yield (
-        f"It is tied with {len(tied):,} of {counted(len(judged), 'other cell')}: the seeds cannot tell which is "
+        f"It is tied with {len(tied):,} of {counted(len(judged), 'other cell')}: the runs cannot tell which is "
         f"better. Ties are judged on {names.select}, which chose it."
     )
-    if results.effects.mains.frame.query("matched > 1")["verdict"].isin(CLAIMS).any():
+    claims = [effect for effect in analysis.judged.mains if effect.verdict in CLAIMS]
+    if any(effect.contrast.matched > 1 for effect in claims):
         yield "An effect averages over several pairs of cells, so it can be decided where a single pair is tied."
     # A difference that the table of effects has decided, for exactly these two cells, must not pass for a tie.
-    decided = {frozenset(effect.contrast.weights) for effect, row in results.effects.mains if row.verdict in CLAIMS}
+    decided = {frozenset(effect.contrast.weights) for effect in claims}
+    gaps = judge(analysis.runs, analysis.scale, [Hypothesis(difference(code, winner)) for code in judged])
     disagreeing = [
-        f"{names.cell(row.code)} ({units.change(row)})"
-        for row in against_best(results.judge, winner, rivals).itertuples()
-        if results.tied[row.code] and (row.verdict in CLAIMS or frozenset([row.code, winner]) in decided)
+        f"{names.cell(code)} ({units.change(gap)})"
+        for code, gap in zip(judged, gaps, strict=True)
+        if contest.tied[code] and (gap.verdict in CLAIMS or frozenset([code, winner]) in decided)
     ]
     if disagreeing:
         yield (

@@ -11,20 +11,20 @@ from orchestrator._running.pace import Pace
 from orchestrator._storage.records import Job
 
 _LAST_CHECKPOINT_SECONDS = 30
-_MARGIN = 1.1  # on the expected time of a seed
+_MARGIN = 1.1  # on the expected time of a replicate
 
 
 class Allowance:
-    """Final runs go seed by seed, so comparisons are balanced whenever a seed is complete.
+    """Final runs go replicate by replicate, so comparisons are balanced whenever a replicate is complete.
 
-    In the second half of the time, a seed is therefore begun only if all of its runs are expected to finish. In the
+    In the second half of the time, one is therefore begun only if all of its runs are expected to finish. In the
     first half it always is, so that each command gets something done.
     """
 
     def __init__(self, hours: float | None, clock: Callable[[], float] = time.monotonic) -> None:
         self._seconds, self._clock = math.inf if hours is None else 3600 * hours, clock
         self._end = clock() + self._seconds
-        self._begun: int | None = None  # the highest seed
+        self._begun: int | None = None  # the highest replicate
         self._closed = False
 
     @property
@@ -39,13 +39,14 @@ class Allowance:
     def admits(self, job: Job, agenda: Agenda, pace: Pace, slots: int) -> bool:
         if job.place.phase != "final":
             return True
+        replicate = job.place.replicate or 0
         if self._begun is None:
-            stored = (p.seed for p in agenda.places if p.phase == "final" and p.run_id in agenda.records)
+            stored = (p.replicate or 0 for p in agenda.places if p.phase == "final" and p.run_id in agenda.records)
             self._begun = max(stored, default=0)
-        if job.place.seed > self._begun and not self._closed:
-            runs = (job.place.seed + 1) * sum(cell.wanted for cell in agenda.plan.cells) - agenda.counts()["final"][0]
+        if replicate > self._begun and not self._closed:
+            runs = (replicate + 1) * sum(cell.wanted for cell in agenda.plan.cells) - agenda.counts()["final"][0]
             needed = pace.seconds_for({"final": runs}, slots) or 0
             self._closed = self.seconds_left < min(_MARGIN * needed, self._seconds / 2)
             if not self._closed:
-                self._begun = job.place.seed
-        return job.place.seed <= self._begun
+                self._begun = replicate
+        return replicate <= self._begun

@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -23,7 +23,8 @@ from orchestrator._running import devices
 from orchestrator._running.command import Command
 from orchestrator._running.run import Pruned, Run, Sink, numbers
 from orchestrator._running.state import Event, RunState
-from orchestrator._storage.records import FIXED_COLUMNS, Job, Record
+from orchestrator._storage.columns import FIXED_COLUMNS
+from orchestrator._storage.records import Job, Record
 from orchestrator._storage.text import encodable
 
 _PACKAGES = ("fewsweep", "ray", "optuna", "torch", "torchvision", "numpy", "pillow")
@@ -62,23 +63,23 @@ class Context:
 def failure(job: Job, context: Context, error: str) -> Record:
     """The record of a run that failed and left nothing more to tell."""
     now = time.time()
-    return {
-        **asdict(job.place),
-        "status": "failed",
-        "error": encodable(error)[:_MAX_ERROR],
-        "levels": job.levels,
-        "params": job.params,
-        "settings": job.settings,
-        "metrics": {},
-        "curve": [],
-        "saved": [],
-        "started_at": now,
-        "finished_at": now,
-        "objective_name": context.objective_name,
-        "code_version": context.code_version,
-        "data_name": context.datasets[job.data_fingerprint][0],
-        "data_fingerprint": job.data_fingerprint,
-    }
+    return Record(
+        **vars(job.place),
+        status="failed",
+        error=encodable(error)[:_MAX_ERROR],
+        levels=job.levels,
+        params=job.params,
+        settings=job.settings,
+        metrics={},
+        curve=[],
+        saved=[],
+        started_at=now,
+        finished_at=now,
+        objective_name=context.objective_name,
+        code_version=context.code_version,
+        data_name=context.datasets[job.data_fingerprint][0],
+        data_fingerprint=job.data_fingerprint,
+    )
 
 
 def execute(
@@ -102,17 +103,15 @@ def execute(
     devices.reset_peak()
     with RunState(context.code_version, tell) as state, _PeakMemory() as memory:
         outcome = _outcome(job, context, train, context.run(job, data, sink, state))
-        return {
-            **failure(job, context, ""),
-            **known,
+        return failure(job, context, "unknown").but(
+            **known | {"code_version": state.code_version},
             **outcome,
             **devices.usage(),
-            "curve": list(state.curve),
-            "saved": state.saved,
-            "seconds": state.seconds,
-            "code_version": state.code_version,
-            "peak_memory_mb": memory.megabytes(),
-        }
+            curve=list(state.curve),
+            saved=state.saved,
+            seconds=state.seconds,
+            peak_memory_mb=memory.megabytes(),
+        )
 
 
 def _outcome(job: Job, context: Context, train: Callable[..., Any], run: Run) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from orchestrator._errors import Halt
 from orchestrator._planning.agenda import Agenda
-from orchestrator._storage.records import Record, Settings, cause, made_by
+from orchestrator._storage.records import Record, Settings, cause
 
 MAX_DEATHS = 3
 FAILURES_TO_STOP = 5
@@ -38,18 +38,18 @@ class EarlyStop:
         self._armed = not has_worked
 
     def observe(self, record: Record) -> None:
-        if self._phase not in (None, record["phase"]):
+        if self._phase not in (None, record.phase):
             return
-        self._armed &= record["status"] == "failed"
+        self._armed &= record.status == "failed"
         if not self._armed:
             return
-        self._tried |= set(map(repr, record["levels"].items()))
-        self._causes[cause(record["error"])] += 1
+        self._tried |= set(map(repr, record.levels.items()))
+        self._causes[cause(record.error)] += 1
         alike = len(self._causes) == 1 and self._causes.total() >= FAILURES_TO_STOP
         if alike and all(repr(item) in self._tried for levels in self._cells() for item in levels.items()):
             raise Halt(
                 f"The first {self._causes.total()} {f'{self._phase} ' if self._phase else ''}runs all failed alike:\n\n"
-                f"{(record.get('traceback') or record['error']).rstrip()}\n\n"
+                f"{(record.traceback or record.error or '').rstrip()}\n\n"
                 "Mend the cause, then run the same command with --retry-failed."
             )
 
@@ -59,7 +59,7 @@ def early_stops(agenda: Agenda) -> list[EarlyStop]:
     objective = agenda.plan.objective
     versions = [objective.version, *objective.equal_versions]
     stored = filter(None, (agenda.records.get(place.run_id) for place in agenda.places))
-    worked = {record["phase"] for record in stored if record["status"] != "failed" and made_by(record, versions)}
+    worked = {record.phase for record in stored if record.status != "failed" and record.made_by(versions)}
     first = agenda.first_levels()
     return [
         EarlyStop(lambda: first, bool(worked)),

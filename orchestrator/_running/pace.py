@@ -22,10 +22,12 @@ class Pace:
     def __init__(self, stored: Iterable[Record]) -> None:
         earlier = defaultdict(list)
         for record in stored:
-            if record["status"] in ("ok", "pruned"):
-                earlier[record["phase"]].append(record["finished_at"] - record["started_at"])
+            if not record.failed and record.started_at and record.finished_at:
+                earlier[record.phase].append(record.finished_at - record.started_at)
         # Which of these were first runs is not known, and a median ignores them.
-        self._earlier = {phase: statistics.median(s) for phase, s in earlier.items() if len(s) >= 2 * _ENOUGH_RUNS}
+        self._earlier: dict[str, float] = {
+            phase: statistics.median(s) for phase, s in earlier.items() if len(s) >= 2 * _ENOUGH_RUNS
+        }
         self._runs: Counter[str] = Counter()
         self._seconds: dict[str, float] = defaultdict(float)
 

@@ -53,7 +53,7 @@ class Run:
     """One run, as its objective sees it. Sweeps create these; the constructor is internal."""
 
     seed: int
-    """Seed everything from this. Final runs have 0, 1, …; tuning runs have one of their own."""
+    """Seed everything from this. It lies below 2³¹. Under `shared_seeds`, final runs have 0, 1, 2 …"""
     phase: str
     """`tune`, which must not touch test data, or `final`."""
     data: Path | None

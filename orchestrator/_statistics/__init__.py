@@ -1,1 +1,1 @@
-"""Estimates from finished runs, as pure functions. The seed is the unit of every interval."""
+"""Pure functions from a table of final runs to estimates and verdicts. Nothing here reads a file or the objective."""

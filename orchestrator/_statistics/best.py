@@ -2,62 +2,115 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
-from orchestrator._statistics.block import Code, difference, with_level
-from orchestrator._statistics.effects import Effects
-from orchestrator._statistics.intervals import ALPHA
-from orchestrator._statistics.verdicts import Judge
+from orchestrator._statistics.contrasts import Code, difference
+from orchestrator._statistics.design import Condition
+from orchestrator._statistics.estimates import estimate
+from orchestrator._statistics.failures import Failures
+from orchestrator._statistics.means import ALPHA, cell_means
+from orchestrator._statistics.runs import RunTable
+from orchestrator._statistics.scales import Scale
+
+# A cell's noise is judged together with that of the cells between it and the winner. Each of those adds this share of
+# its degrees of freedom, up to a limit, which allows for noise that is unequal. benchmarks.verdicts checks both.
+_FREEDOM_SHARE, _MOST_FREEDOM = 0.15, 4
 
 
-def against_best(judge: Judge, winner: Code, codes: Sequence[Code]) -> pd.DataFrame:
-    """Each of these cells minus the winner, as one family of tests. Cells that share its runs are left out."""
-    others = [code for code in codes if judge.block.rows[code] != judge.block.rows[winner]]
-    return judge.family([difference(code, winner) for code in others]).assign(code=pd.Series(others, dtype=object))
+@dataclass(frozen=True)
+class Contest:
+    """Among the cells of one condition that have a score."""
+
+    winner: Code
+    tied: dict[Code, bool | None]
+    """Whether each cell cannot be told from the winner. None where there is no estimate of the noise."""
+    barred: dict[Code, Failures]
+    """The cells that fail too often to be best or tied, with the failures of the cell or of its level."""
 
 
-def ties(selection: Effects, winner: Code, codes: Sequence[Code]) -> dict[Code, bool | None]:
-    """Whether each cell cannot be told from the winner. None where there is no estimate of the noise.
+def scores(table: RunTable, scale: Scale) -> dict[Code, float]:
+    """Each cell's mean, turned so that higher is better."""
+    means = scale.sign * cell_means(table.pairing, table.values(scale.metric)).means
+    return {code: float(means[row]) for code, row in table.pairing.rows.items()}
 
-    Each is compared with the winner alone, paired by seed. Holm's correction allows for the number of cells, but with
-    few seeds it leaves cells tied that are far behind. So a cell is told apart too at a false discovery rate of 2.5%.
-    The winner was picked for its luck, so no cell is told from it until something shows that the cells differ at all.
+
+def contests(table: RunTable, scale: Scale) -> dict[Condition, Contest]:
+    """One for each condition, the baseline condition first."""
+    by_condition, score, found = defaultdict(list), scores(table, scale), {}
+    for code in sorted({*table.by_cell, *table.failed}):
+        by_condition[table.design.condition(code)].append(code)
+    for condition, attempted in sorted(by_condition.items()):
+        barred = _failing(table, attempted)
+        if not (codes := [code for code in attempted if code in score and code not in barred]):
+            continue
+        # One run can be very lucky, so it does not win where most cells have more.
+        fewest = min(2, statistics.median_low(len(table.by_cell[code]) for code in codes))
+        # Among equals the earliest wins, which has more factors at their baseline level.
+        winner = max((code for code in codes if len(table.by_cell[code]) >= fewest), key=score.__getitem__)
+        found[condition] = Contest(winner, _ties(table, scale, winner, codes) | dict.fromkeys(barred, False), barred)
+    return found
+
+
+def _failing(table: RunTable, attempted: Sequence[Code]) -> dict[Code, Failures]:
+    """The cells with a score that fail far more often than the most reliable one, or whose level does.
+
+    A level that fails only beside some other level, as a high learning rate does without warm-up, is cleared elsewhere.
     """
-    rows = against_best(selection.judge, winner, codes)
-    tested = rows.dropna(subset="p_value")
-    tied: dict[Code, bool | None] = dict.fromkeys(codes, True) | dict.fromkeys(rows["code"])
-    if tested.empty:
-        return tied
-    pairs = len(codes) * (len(codes) - 1) / 2
-    differ = tested["p_value"].min() * pairs < ALPHA or (selection.averaged.frame["p_adjusted"] < ALPHA).any()
-    told = (tested["p_holm"] < ALPHA) | (stats.false_discovery_control(tested["p_value"]) < ALPHA / 2)
-    return tied | {code: not (differ and apart) for code, apart in zip(tested["code"], told, strict=True)}
+    if not table.failed or not (
+        own := {code: Failures.of(table, [code]) for code in attempted if code in table.by_cell}
+    ):
+        return {}
+    most_reliable = min(own.values(), key=lambda failures: failures.share)
+    barred = {code: failures for code, failures in own.items() if failures.far_above(most_reliable)}
+    levels: dict[int, dict[int, list[Code]]] = defaultdict(lambda: defaultdict(list))
+    for code in attempted:
+        for factor, level in enumerate(code):
+            levels[factor][level].append(code)
+    of_level: dict[Code, Failures] = {}
+    for cells in levels.values():
+        counts = {level: Failures.of(table, codes) for level, codes in cells.items()}
+        least = min(counts.values(), key=lambda failures: failures.share)
+        for level, codes in cells.items():
+            if counts[level].far_above(least):
+                cleared = {
+                    part
+                    for part in {part for code in codes for part in enumerate(code)}
+                    if not Failures.of(table, (code for code in codes if code[part[0]] == part[1])).far_above(least)
+                }
+                of_level |= {
+                    code: counts[level] for code in codes if code in own and cleared.isdisjoint(enumerate(code))
+                }
+    return of_level | barred if own.keys() - barred.keys() - of_level.keys() else barred
 
 
-def ladder(scores: Mapping[Code, float], baseline: Code, winner: Code) -> list[tuple[int | None, Code]]:
-    """From the baseline to the winner, each rung with the factor it changes: the one that raises the score most.
+def _ties(table: RunTable, scale: Scale, winner: Code, codes: Sequence[Code]) -> dict[Code, bool | None]:
+    """The chance is at most 5% that any cell which is truly among the best is told from the winner.
 
-    Empty if the baseline has no result. Only paths whose cells all have one are taken.
+    The winner was picked for its luck. So a gap to the j-th nearest cell must allow for all pairs among those j + 1
+    cells. The first gap that stands out sets the bar for the cells behind it, as in Hochberg's step-up test.
     """
-    parts = [factor for factor, level in enumerate(winner) if level != baseline[factor]]
-    dead_ends: set[Code] = set()
-
-    def climb(code: Code) -> list[tuple[int | None, Code]] | None:
-        if code == winner:
-            return []
-        steps = [(factor, with_level(code, factor, winner[factor])) for factor in parts if not code[factor]]
-        steps = [step for step in steps if step[1] in scores and step[1] not in dead_ends]
-        for step in sorted(steps, key=lambda step: -scores[step[1]]):
-            if (rest := climb(step[1])) is not None:
-                return [step, *rest]
-        dead_ends.add(code)
-        return None
-
-    rungs = climb(baseline) if baseline in scores else None
-    return [] if rungs is None else [(None, baseline), *rungs]
+    rows = table.pairing.rows
+    others = list({rows[code]: code for code in codes if rows[code] != rows[winner]}.values())
+    found = estimate(table.pairing, table.values(scale.metric), [difference(winner, code) for code in others])
+    gap = scale.sign * found.value
+    order = np.array(
+        [index for index in np.argsort(gap, kind="stable") if not np.isnan(found.tested_error[index])], int
+    )
+    rank, variance = np.arange(1, len(order) + 1), found.error[order] ** 2
+    error = np.sqrt(np.maximum(variance, variance.cumsum() / rank))
+    freedom = found.freedom[order].cumsum() / rank * np.minimum(_MOST_FREEDOM, 1 + _FREEDOM_SHARE * (rank - 1))
+    p = table.look.overall(np.minimum(1, 2 * special.stdtr(freedom, -gap[order] / error)))
+    bars = ALPHA / (rank * (rank + 1) / 2)
+    apart = p < np.maximum.accumulate(np.where(p < bars, bars, 0))
+    tied = {rows[winner]: True} | {rows[others[index]]: not told for index, told in zip(order, apart, strict=True)}
+    return {code: tied.get(rows[code]) for code in codes}
 
 
 def pareto(cost: pd.Series, score: pd.Series) -> pd.Series:

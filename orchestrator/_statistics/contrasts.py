@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator._statistics.block import Code, Weights, with_level
-
+Code = tuple[int, ...]
+"""A cell as the index of each factor's level; 0 is the baseline level."""
+Weights = Mapping[Code, float]
+"""A contrast: a weighted sum of cells. An empty one stands for a contrast whose cells are missing."""
 Term = tuple[tuple[int, int], ...]
 """(factor, level) once for a main effect, and twice for an interaction."""
 
@@ -23,6 +25,14 @@ class Contrast:
 
 
 MISSING = Contrast({}, 0)
+
+
+def with_level(code: Code, factor: int, level: int) -> Code:
+    return (*code[:factor], level, *code[factor + 1 :])
+
+
+def difference(code: Code, baseline: Code) -> Weights:
+    return {code: 1, baseline: -1} if code != baseline else {code: 0}
 
 
 def terms(sizes: Sequence[int]) -> Iterator[Term]:

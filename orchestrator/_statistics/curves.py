@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from orchestrator._statistics.block import Block, Observation
+from orchestrator._statistics.contrasts import Weights
+from orchestrator._statistics.estimates import estimate
+from orchestrator._statistics.means import ALPHA, ROUNDING, holm
+from orchestrator._statistics.runs import FinalRun, RunTable
 
-CLOSING, STEADY, FEW_POINTS, NO_CURVES = "closing", "not closing", "too few points", "no curves"
+CLOSING, STEADY, NOISY, FEW_POINTS, NO_CURVES = "closing", "not closing", "too noisy", "too few points", "no curves"
 FEWEST_POINTS = 4
 
 _PACE_FROM = 0.7  # a curve's pace is its slope from this share of the budget on
-# The part of a gap that would close, at that pace, in runs twice as long. The smaller must also stand out from noise.
+# The part of a gap that would close, at that pace, in runs twice as long: enough to count, and nearly all.
 _CLOSING_SHARE, _VANISHING_SHARE = 0.25, 0.75
 _COUNTERS = ("step", "images_seen", "epoch", "lr")
 
@@ -29,8 +31,8 @@ class Line:
     values: np.ndarray
 
     @classmethod
-    def of(cls, run: Observation, metric: str) -> Line:
-        points = {point["step"]: point[metric] for point in run.curve if point.get(metric) is not None}
+    def of(cls, run: FinalRun, metric: str) -> Line:
+        points = {point["step"] or 0: point[metric] for point in run.curve if point.get(metric) is not None}
         steps = np.array(sorted(points), float)
         values = np.array([points[step] for step in sorted(points)], float)
         if len(steps) < 2:  # one point at step 0 is a run with nothing to train
@@ -58,7 +60,7 @@ class Line:
         return np.interp(shares, self.shares, self.values, left=np.nan) if len(self.shares) else shares * np.nan
 
 
-def curve_metric(runs: Sequence[Observation], preferred: Sequence[str]) -> str | None:
+def curve_metric(runs: Sequence[FinalRun], preferred: Sequence[str]) -> str | None:
     """The first of `preferred` that most curves follow, or else the metric that is reported most often."""
     counts = Counter(name for run in runs for point in run.curve for name, value in point.items() if value is not None)
     names = [name for name, _ in counts.most_common() if name not in _COUNTERS]
@@ -68,40 +70,57 @@ def curve_metric(runs: Sequence[Observation], preferred: Sequence[str]) -> str |
 
 @dataclass(frozen=True)
 class Curves:
-    block: Block
+    table: RunTable
     metric: str
     sign: int | None
     """Which way is better, if that is known."""
 
     @cached_property
-    def lines(self) -> list[list[Line]]:
-        return [[Line.of(run, self.metric) for run in row] for row in self.block.observations]
+    def lines(self) -> list[Line]:
+        """One for each run."""
+        return [Line.of(run, self.metric) for run in self.table.runs]
 
     def sampled(self, shares: np.ndarray) -> np.ndarray:
-        """[cells, seeds, shares]"""
-        return np.array([[line.at(shares) for line in row] for row in self.lines])
+        """[runs, shares]"""
+        return np.array([line.at(shares) for line in self.lines])
 
     @cached_property
-    def _endings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The last values and the paces [cells, seeds], and whether a cell has a run with too few points [cells]."""
-        ends = np.array([[line.values[-1] if len(line.values) else np.nan for line in row] for row in self.lines])
-        paces = np.array([[line.pace for line in row] for row in self.lines])
-        few = [any(len(line.values) < FEWEST_POINTS and not line.settled for line in row) for row in self.lines]
-        return ends, paces, np.array(few, float)
+    def _endings(self) -> np.ndarray:
+        """[3, runs]: the last value, the pace, and whether there are too few points."""
+        return np.array(
+            [
+                (
+                    line.values[-1] if len(line.values) else np.nan,
+                    line.pace,
+                    len(line.values) < FEWEST_POINTS and not line.settled,
+                )
+                for line in self.lines
+            ],
+            float,
+        ).T
 
-    def trends(self, matrix: sparse.csr_array, ahead: np.ndarray) -> np.ndarray:
+    def trends(self, contrasts: Sequence[Weights], ahead: np.ndarray, differs: np.ndarray) -> np.ndarray:
         """For each contrast, whether the side that trails is catching up.
 
         `ahead` is 1 where the contrast's positive side did better on the reported metric, and -1 where it did worse.
+        The pace is tested like an effect. Where a contrast `differs`, a claim is at stake, and its own p-value
+        suffices to withhold that. Elsewhere the test allows for all the contrasts.
         """
-        ends, paces, few = self._endings
-        gaps, by_seed, seeds = (matrix @ ends).mean(1), matrix @ paces, len(self.block.seeds)
-        direction = ahead * self.sign if self.sign else np.sign(gaps)
-        gaps, closing = np.maximum(direction * gaps, 0), -direction * by_seed.mean(1)
-        noise = by_seed.std(1, ddof=1) / np.sqrt(seeds) if seeds > 1 else 0
-        rounding = 1e-9 * (abs(matrix) @ np.abs(ends)).mean(1)
-        clearly = (closing >= _CLOSING_SHARE * gaps) & (closing > 2 * noise + rounding)
-        vanishing = (gaps > rounding) & (closing >= _VANISHING_SHARE * gaps)
+        pairing, (last, paces, few) = self.table.pairing, self._endings
+        ends, pace = estimate(pairing, last, contrasts), estimate(pairing, paces, contrasts)
+        direction = ahead * self.sign if self.sign else np.sign(ends.value)
+        gap, closing = np.maximum(direction * ends.value, 0), -direction * pace.value
+        exact = np.isnan(pace.error) & (abs(pace.matrix) @ (pairing.counts == 1) == 0)
+        sure = exact | (np.where(differs, pace.p_value(), holm(pace.p_value())) < ALPHA)
+        moves = closing > ROUNDING * ends.size
+        has_few = abs(ends.matrix) @ np.bincount(pairing.row, few[pairing.positions]) > 0
         return np.select(
-            [np.isnan(gaps), clearly | vanishing, abs(matrix) @ few > 0], [NO_CURVES, CLOSING, FEW_POINTS], STEADY
+            [
+                np.isnan(gap),
+                moves & sure & (closing >= _CLOSING_SHARE * gap),
+                has_few,
+                moves & (closing >= _VANISHING_SHARE * gap),
+            ],
+            [NO_CURVES, CLOSING, FEW_POINTS, NOISY],
+            STEADY,
         )

@@ -11,9 +11,8 @@ from typing import Any
 
 from orchestrator._errors import InputError
 from orchestrator._statistics import contrasts
-from orchestrator._statistics.block import Code
-from orchestrator._statistics.contrasts import Contrast, Term
-from search_spaces._space.values import label, same, spelled, unknown
+from orchestrator._statistics.contrasts import Code, Contrast, Term
+from search_spaces import label, same, spelled, unknown
 
 Condition = tuple[tuple[int, int], ...]
 """(factor, level) for each factor that only sets a condition, such as the dataset. Empty where there is none."""
@@ -98,6 +97,13 @@ class Design:
         return tuple(
             (factor, level) for factor, level in enumerate(code) if self.is_condition(factor) and self.sizes[factor] > 1
         )
+
+    def baseline_of(self, code: Code) -> Code:
+        """The baseline in this cell's condition."""
+        return tuple(level if self.is_condition(factor) else 0 for factor, level in enumerate(code))
+
+    def on_condition(self, term: Term) -> bool:
+        return any(self.is_condition(factor) for factor, _ in term)
 
     def condition_name(self, condition: Condition) -> str:
         return label({self.names[factor]: self.level(factor, level) for factor, level in condition})

@@ -1,194 +1,158 @@
-"""The table of effects: main effects, two-way interactions, and main effects within each condition."""
+"""Main effects, two-way interactions, and main effects within each condition."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-import pandas as pd
-
-from orchestrator._statistics.block import Code
-from orchestrator._statistics.contrasts import MISSING, Contrast, Term, terms
+from orchestrator._statistics.contrasts import MISSING, Code, Contrast, Term, Weights, difference, terms
+from orchestrator._statistics.curves import Curves
 from orchestrator._statistics.design import Condition, Design
-from orchestrator._statistics.verdicts import CLAIMS, SCREENING, TOO_SHORT, Judge
-from search_spaces._space.values import spelled
+from orchestrator._statistics.estimates import SCREENING
+from orchestrator._statistics.runs import RunTable
+from orchestrator._statistics.scales import Scale
+from orchestrator._statistics.verdicts import NO_VERDICT, TOO_MANY_FAILURES, TOO_SHORT, Hypothesis, Judgement, judge
 
-COLUMNS = {
-    "term": "the factor, such as `learner`; for an interaction both, as in `learner:confusable`",
-    "level": "the level that is compared",
-    "reference": "the baseline level that it is compared with",
-    "metric": "the metric of the estimate",
-    "estimate": "the level's score minus the baseline level's, averaged over the other factors",
-    "ci_low": "the lower end of its 95% interval, paired by seed; with one seed, of a rough screening interval",
-    "ci_high": "the upper end",
-    "p_value": "of the paired t test; under `--seeds auto` it allows for the repeated looks",
-    "p_holm": "`p_value` after Holm's correction, among the main effects or among the interactions",
-    "n": "the number of seeds",
-    "method": "`paired t`, `sequential paired t` under `--seeds auto`, or `screening` with one seed",
-    "order": "1 for a main effect, and 2 for an interaction",
-    "matched": "how many settings of the other factors the estimate averages over",
-    "possible": "how many such settings exist",
-    "paired_ci_low": "`ci_low` from two seeds up, and empty with one",
-    "paired_ci_high": "the same for `ci_high`",
-    "verdict": "`better`, `worse`, `negligible`, `undecided` or `too short`",
-    "p_adjusted": "`p_value` after allowing for all the sweep's tests at once; the verdict follows this one",
-    "seeds_needed": "how many seeds in all would probably decide an undecided effect; infinite if 200 would not",
-    "trend": "what the learning curves say of the gap: `closing`, `not closing`, `too few points` or `no curves`",
-    "depends_on": "another factor that changes this effect so much that its average misleads; usually empty",
-    "pooled_ci_low": "a narrower interval that takes the effect to be the same in every seed; it decides nothing",
-    "pooled_ci_high": "its upper end",
-}
 # A whole study may claim something false 5% of the time. Its families of tests divide that in these proportions.
 _MAINS, _INTERACTIONS, _WITHIN_CONDITIONS = 4, 1, 3
 
 
 @dataclass(frozen=True)
-class Effect:
-    """What one row of a table of effects compares."""
-
+class Effect(Judgement):
     term: Term
     contrast: Contrast
     within: Condition = ()
     """The factors that are held at one level, instead of being averaged over."""
+    parts: tuple[Effect, ...] = ()
+    """Where an interaction dominates a main effect: that effect at each level of the other factor."""
 
+    @property
+    def depends_on(self) -> int | None:
+        return self.parts[0].within[0][0] if self.parts else None
 
-@dataclass(frozen=True)
-class Judged:
-    effects: list[Effect]
-    frame: pd.DataFrame  # a row for each, indexed from 0
+    def possible(self, design: Design) -> int:
+        """How many settings of the other factors it could average over."""
+        return design.possible([factor for factor, _ in (*self.term, *self.within)])
 
-    def __iter__(self) -> Iterator[tuple[Effect, Any]]:
-        return zip(self.effects, self.frame.itertuples(), strict=True)
+    @property
+    def has_runs(self) -> bool:
+        """Finished or failed ones, on both sides."""
+        return bool(self.contrast.weights) or self.verdict == TOO_MANY_FAILURES
 
 
 @dataclass(frozen=True)
 class Effects:
-    design: Design
-    judge: Judge
-
-    @cached_property
-    def _averaged(self) -> list[Effect]:
-        found = self.design.contrasts(self.judge.block.codes)
-        return [Effect(term, found.get(term, MISSING)) for term in terms(self.design.sizes)]
-
-    @cached_property
-    def _conditional(self) -> list[Effect]:
-        groups: dict[Condition, list[Code]] = defaultdict(list)
-        for code in self.judge.block.codes:
-            groups[self.design.condition(code)].append(code)
-        found = {condition: self.design.contrasts(codes, [1]) for condition, codes in groups.items() if condition}
-        return [
-            Effect(term, contrasts.get(term, MISSING), condition)
-            for term in terms(self.design.sizes)
-            if len(term) == 1 and not self.design.is_condition(term[0][0])
-            for condition, contrasts in sorted(found.items())
-        ]
-
-    def _of_order(self, order: int) -> list[Effect]:
-        return [effect for effect in self._averaged if len(effect.term) == order]
-
-    def _share(self, weight: int) -> float:
-        families = {_MAINS: self._of_order(1), _INTERACTIONS: self._of_order(2), _WITHIN_CONDITIONS: self._conditional}
-        tested = [key for key, family in families.items() if any(effect.contrast.weights for effect in family)]
-        return weight / sum({weight, *tested})
-
-    @cached_property
-    def mains(self) -> Judged:
-        """Without `depends_on`, which `averaged` adds."""
-        return self._judged(self._of_order(1), self._share(_MAINS))
-
-    @cached_property
-    def interactions(self) -> Judged:
-        return self._judged(self._of_order(2), self._share(_INTERACTIONS))
-
-    @cached_property
-    def by_condition(self) -> Judged:
-        judged = self._judged(self._conditional, self._share(_WITHIN_CONDITIONS))
-        names = [self.design.condition_name(effect.within) for effect in judged.effects]
-        judged.frame.insert(0, "condition", pd.Series(names, dtype=str))
-        return judged
-
-    @cached_property
-    def averaged(self) -> Judged:
-        """Main effects, then interactions."""
-        partners = [self._partners.get(effect.term) for effect in self.mains.effects]
-        names = ["" if partner is None else self.design.names[partner] for partner in partners]
-        frames = [self.mains.frame.assign(depends_on=pd.Series(names, dtype=str)), self.interactions.frame]
-        return Judged(self._averaged, pd.concat(frames, ignore_index=True))
-
-    @cached_property
-    def _partners(self) -> dict[Term, int]:
-        """For each main effect that an interaction dominates, the interaction's other factor.
-
-        An interaction dominates where it is at least as large as the main effect. With two levels, the effect is then
-        at least three times as large at one as at the other, or has the opposite sign.
-        """
-        mains = {effect.term: row for effect, row in self.mains}
-        found: dict[Term, int] = {}
-        for effect, row in sorted(self.interactions, key=lambda pair: _size(pair[1])):
-            if row.verdict == TOO_SHORT or not (row.ci_low > 0 or row.ci_high < 0):
-                continue
-            for own, other in (effect.term, effect.term[::-1]):
-                main = mains[(own,)]
-                stated = row.verdict in CLAIMS or main.verdict in CLAIMS or self.judge.method == SCREENING
-                if stated and main.verdict != TOO_SHORT and _size(row) >= _size(main):
-                    found[(own,)] = other[0]
-        return found
-
-    @cached_property
-    def dependent(self) -> dict[Term, Judged]:
-        """Each dominated main effect at each level of the factor that it depends on."""
-        if not self._partners:
-            return {}
-        slices: dict[Condition, list[Code]] = defaultdict(list)
-        for code in self.judge.block.codes:
-            for part in enumerate(code):
-                slices[(part,)].append(code)
-        contrasts = {held: self.design.contrasts(codes, [1]) for held, codes in sorted(slices.items())}
-        found = {}
-        for term, partner in self._partners.items():
-            # The partner was picked from all the other factors, so the correction allows for them all.
-            family = [Effect(term, of[term], held) for held, of in contrasts.items() if term in of]
-            family = [effect for effect in family if effect.within[0][0] != term[0][0]]
-            kept = [index for index, effect in enumerate(family) if effect.within[0][0] == partner]
-            frame = self._judged(family, self._share(_MAINS)).frame.iloc[kept].reset_index(drop=True)
-            found[term] = Judged([family[index] for index in kept], frame)
-        return found
-
-    def _judged(self, effects: Sequence[Effect], share: float) -> Judged:
-        return Judged(list(effects), table(self.design, self.judge, effects, share))
+    mains: list[Effect]
+    interactions: list[Effect]
+    by_condition: list[Effect]
 
 
-def _size(row: Any) -> float:
-    return 0 if pd.isna(row.estimate) else abs(row.estimate)
+@dataclass(frozen=True)
+class _Question:
+    term: Term
+    contrast: Contrast
+    attempted: Weights | None = None
+    within: Condition = ()
 
 
-def table(design: Design, judge: Judge, effects: Sequence[Effect], share: float) -> pd.DataFrame:
-    """One family of tests, with the columns of effects.parquet."""
-    cut_short = [design.cut_short(effect.term) for effect in effects]
-    columns = judge.columns([effect.contrast.weights for effect in effects], share, cut_short)
-
-    def texts(of: Callable[[int, int], str]) -> list[str]:
-        return [":".join(of(*part) for part in effect.term) for effect in effects]
-
-    labels = {
-        "term": texts(lambda factor, _: design.names[factor]),
-        "level": texts(lambda factor, level: spelled(design.level(factor, level))),
-        "reference": texts(lambda factor, _: spelled(design.level(factor, 0))),
-        "metric": [judge.scale.metric] * len(effects),
-        "method": [judge.method] * len(effects),
-        "depends_on": [""] * len(effects),
+def effects(table: RunTable, scale: Scale, curves: Curves | None = None) -> Effects:
+    design = table.design
+    averaged = _questions(table, terms(design.sizes), lambda code: [()]) or [
+        _Question(term, MISSING) for term in terms(design.sizes)
+    ]
+    choices = [q.term for q in averaged if len(q.term) == 1 and not design.on_condition(q.term)]
+    families = {
+        _MAINS: [question for question in averaged if len(question.term) == 1],
+        _INTERACTIONS: [question for question in averaged if len(question.term) == 2],
+        _WITHIN_CONDITIONS: _questions(table, choices, lambda code: filter(None, [design.condition(code)])),
     }
-    counts = {
-        "n": [len(judge.block.seeds)] * len(effects),
-        "order": [len(effect.term) for effect in effects],
-        "matched": [effect.contrast.matched for effect in effects],
-        "possible": [design.possible([factor for factor, _ in (*e.term, *e.within)]) for e in effects],
-    }
-    columns |= {name: np.array(values, str) for name, values in labels.items()}
-    columns |= {name: np.array(values, int) for name, values in counts.items()}
-    return pd.DataFrame({name: columns[name] for name in COLUMNS})
+    tested = {weight for weight, family in families.items() if any(question.contrast.weights for question in family)}
+    shares = {weight: weight / sum({weight, *tested}) for weight in families}
+    mains, interactions, by_condition = (_judged(table, scale, families[w], shares[w], curves) for w in families)
+
+    # Each partner was picked from all the other factors, so the correction allows for them all.
+    partners = _partners(mains, interactions)
+    split = _questions(table, partners, lambda code: [(part,) for part in enumerate(code)])
+    for index, main in enumerate(mains):
+        if (partner := partners.get(main.term)) is not None:
+            family = [question for question in split if question.term == main.term and question.contrast.weights]
+            parts = _judged(table, scale, family, shares[_MAINS], curves)
+            mains[index] = replace(main, parts=tuple(part for part in parts if part.within[0][0] == partner))
+    return Effects(mains, interactions, by_condition)
+
+
+def between(table: RunTable, scale: Scale, a: Code, b: Code, curves: Curves | None = None) -> Effect:
+    """Cell a minus cell b, as a test by itself."""
+    term = tuple((factor, level) for factor, level in enumerate(a) if level != b[factor])
+    contrast = Contrast(difference(a, b), 1) if a in table.by_cell and b in table.by_cell else MISSING
+    return _judged(table, scale, [_Question(term, contrast, difference(a, b))], 1, curves)[0]
+
+
+def _questions(
+    table: RunTable, wanted: Iterable[Term], slices: Callable[[Code], Iterable[Condition]]
+) -> list[_Question]:
+    """Each term within each slice of the cells. `slices` says which ones a cell belongs to."""
+    wanted, members = list(wanted), defaultdict(list)
+    for code in sorted({*table.by_cell, *table.failed}) if wanted else ():
+        for held in slices(code):
+            members[held].append(code)
+    orders, found = sorted({len(term) for term in wanted}), {}
+    for held, codes in sorted(members.items()):
+        scored = [code for code in codes if code in table.by_cell]
+        contrasts = table.design.contrasts(scored, orders)
+        found[held] = contrasts, contrasts if scored == codes else table.design.contrasts(codes, orders)
+    return [
+        _Question(term, contrasts.get(term, MISSING), attempted.get(term, MISSING).weights, held)
+        for term in wanted
+        for held, (contrasts, attempted) in found.items()
+    ]
+
+
+def _judged(
+    table: RunTable, scale: Scale, family: Sequence[_Question], share: float, curves: Curves | None
+) -> list[Effect]:
+    """That one dataset is easier than another is no finding, so it gets no test and costs the others nothing."""
+    design = table.design
+
+    def hypothesis(question: _Question) -> Hypothesis:
+        too_short = design.cut_short(question.term) and question.contrast.weights
+        withheld = NO_VERDICT if design.on_condition(question.term) else TOO_SHORT if too_short else None
+        return Hypothesis(question.contrast.weights, question.attempted, withheld)
+
+    def is_tested(question: _Question) -> bool:
+        return not all(design.is_condition(factor) for factor, _ in question.term)
+
+    tests = iter(judge(table, scale, [hypothesis(q) for q in family if is_tested(q)], share, curves))
+    others = iter(judge(table, scale, [hypothesis(q) for q in family if not is_tested(q)]))
+    untested = dict.fromkeys(("p_value", "p_holm", "p_adjusted"), math.nan)
+    return [
+        Effect(
+            **vars(next(tests)) if is_tested(q) else vars(next(others)) | untested,
+            term=q.term,
+            contrast=q.contrast,
+            within=q.within,
+        )
+        for q in family
+    ]
+
+
+def _partners(mains: Sequence[Effect], interactions: Sequence[Effect]) -> dict[Term, int]:
+    """For each main effect that an interaction dominates, the interaction's other factor.
+
+    An interaction dominates where it is at least as large as the main effect. With two levels, the effect is then at
+    least three times as large at one as at the other, or has the opposite sign.
+    """
+    by_term, found = {main.term: main for main in mains}, {}
+    seen = [
+        effect for effect in interactions if effect.verdict != TOO_SHORT and (effect.ci_low > 0 or effect.ci_high < 0)
+    ]
+    for effect in sorted(seen, key=lambda effect: abs(effect.estimate)):
+        for own, other in (effect.term, effect.term[::-1]):
+            main = by_term[(own,)]
+            stated = effect.differs or main.differs or effect.method == SCREENING
+            judged = main.verdict not in (TOO_SHORT, TOO_MANY_FAILURES, NO_VERDICT)
+            if stated and judged and not abs(effect.estimate) < abs(main.estimate):
+                found[main.term] = other[0]
+    return found

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
+
+from orchestrator._storage.manifest import Meanings
 from search_spaces import Space
 
 _SIGNS = {"max": 1, "min": -1, None: None}
@@ -71,19 +72,17 @@ def _range_by_name(metric: str, values: list[float]) -> tuple[float, float]:
     return -math.inf, math.inf
 
 
-def scale(
-    space: Space, hooks: Mapping[str, Any], metric: str, values: Iterable[float], mode: str | None = None
-) -> Scale:
-    """`hooks` holds the objective's `ranges` and `margins`, as the manifest does. `mode` overrules the direction."""
-    values, reported = list(values), metric == space.metric.report
-    stated = (reported and space.metric.range) or hooks.get("ranges", {}).get(metric)
+def scale(space: Space, meanings: Meanings, metric: str, seen: np.ndarray, mode: str | None = None) -> Scale:
+    """`seen` holds the runs' values. `mode` overrules the direction."""
+    values, reported = seen[~np.isnan(seen)].tolist(), metric == space.metric.report
+    stated = (reported and space.metric.range) or meanings.ranges.get(metric)
     low, high = stated or (None, None)
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     if not stated or not all(low <= value <= high for value in values):
         low, high = _range_by_name(metric, values)
 
     own = [space.auto_seeds.margin if space.auto_seeds else None, space.margin] if reported else []
-    margin = next((size for size in (*own, hooks.get("margins", {}).get(metric)) if size is not None), None)
+    margin = next((size for size in (*own, meanings.margins.get(metric)) if size is not None), None)
 
     sign = _SIGNS[mode] or known_sign(space, metric)
     borrowed = 1 if space.metric.mode == "max" else -1

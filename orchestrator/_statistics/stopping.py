@@ -1,43 +1,45 @@
-"""When `--seeds auto` has enough seeds."""
+"""When `--seeds auto` has enough runs."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
-from orchestrator._storage.records import Record
+from scipy import special
 
-if TYPE_CHECKING:
-    from orchestrator._planning.plan import Plan
-    from orchestrator._statistics.evidence import Evidence
+from orchestrator._statistics.effects import Effect, effects
+from orchestrator._statistics.means import ALPHA, critical
+from orchestrator._statistics.runs import RunTable
+from orchestrator._statistics.scales import Scale
+from orchestrator._statistics.sequential import Look
+from orchestrator._statistics.verdicts import TOO_MANY_FAILURES, UNDECIDED
 
-
-def settled(evidence: Evidence) -> bool:
-    """Whether no main effect is left that another seed could decide.
-
-    More seeds cannot help an effect whose cells have all failed, or one that is the same in every seed.
-    """
-    from orchestrator._statistics.verdicts import UNDECIDED
-
-    few = len(evidence.block.seeds) < evidence.looks.first
-    return not any(
-        row.verdict == UNDECIDED and not math.isnan(row.estimate if few else row.p_value)
-        for effect, row in evidence.effects.mains
-        if not evidence.design.is_condition(effect.term[0][0])
-    )
+_LEAST_HOPE = 0.2
 
 
-def rule(plan: Plan) -> Callable[[int, Sequence[Record]], bool]:
-    """`enough(seeds, finals)`, for the final runs of the first so many seeds."""
-    space, hooks = plan.space, plan.objective.hooks
-    known = {"ranges": plan.ranges, "margins": hooks.margins, "conditions": plan.conditions}
+def settled(table: RunTable, scale: Scale) -> bool:
+    """Whether no main effect is left that the remaining replicates could well decide."""
+    open_ = [effect for effect in effects(table, scale).mains if _is_open(effect, table.look)]
+    return all(_hope(effect, table.look, scale.margin, ALPHA / len(open_)) < _LEAST_HOPE for effect in open_)
 
-    def enough(seeds: int, finals: Sequence[Record]) -> bool:
-        # Imported here, since a sweep with a fixed number of seeds starts faster without SciPy.
-        from orchestrator._statistics.evidence import Evidence, usable
 
-        runs = [run for run in finals if usable(run, [space.metric.select, space.metric.report])]
-        return settled(Evidence(space, known, runs, space.metric.report))
+def _is_open(effect: Effect, look: Look) -> bool:
+    """More runs cannot help an effect whose cells all fail, or one that is the same in every run."""
+    if effect.verdict == TOO_MANY_FAILURES:
+        own, other = effect.failures, effect.reference_failures
+        return not (own.surely_above(other) or other.surely_above(own))
+    return effect.verdict == UNDECIDED and not math.isnan(effect.estimate if effect.n < look.first else effect.p_value)
 
-    return enough
+
+def _hope(effect: Effect, look: Look, margin: float | None, alpha: float) -> float:
+    """The predictive chance of a verdict at the last look: given the runs so far, and no opinion on the true effect."""
+    if effect.verdict != UNDECIDED or math.isnan(effect.error):
+        return 1
+    done, freedom, size = look.now / look.last, effect.degrees_of_freedom, abs(effect.estimate)
+    last_freedom = freedom * (look.last - 1) / max(1, look.now - 1)
+    half = float(critical(last_freedom, look.single(alpha, look.last))) * effect.error * math.sqrt(done)
+    drift = effect.error * math.sqrt(max(1e-9, 1 - done))
+
+    def beyond(bound: float) -> float:
+        return float(special.stdtr(freedom, (size - bound) / drift) + special.stdtr(freedom, (-size - bound) / drift))
+
+    return beyond(half) + 1 - beyond(max(0, (margin or 0) - half))

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator._storage.records import Record
-from search_spaces import Param
-from search_spaces._space.values import spelled
+from search_spaces import Param, spelled
 
 _NEAR_BOUND = 0.05  # of the range, in its own scale
 _TRIAL_COLUMNS = ["study", "trial", "parameter", "value", "position", "bound", "score", "best"]
@@ -19,23 +18,23 @@ _TRIAL_COLUMNS = ["study", "trial", "parameter", "value", "position", "bound", "
 
 def trials(runs: Sequence[Record], params: Mapping[str, Mapping[str, Param]], select: str, sign: int) -> pd.DataFrame:
     """A row per finished trial and parameter. `position` is 0 at `low`, 1 at `high`, and NaN for a choice."""
-    finished = [run for run in runs if run["status"] == "ok" and select in run["metrics"]]
-    ranked = sorted(finished, key=lambda run: (sign * run["metrics"][select], -run["trial"]))
-    best = {run["study"]: run for run in ranked}
+    finished = [run for run in runs if run.score(select) is not None]
+    ranked = sorted(finished, key=lambda run: (sign * (run.score(select) or 0), -(run.trial or 0)))
+    best = {run.study: run for run in ranked}
     rows = [
         (
-            run["study"],
-            run["trial"],
+            run.study,
+            run.trial,
             name,
             value,
             *_place(param, value),
-            run["metrics"][select],
-            best[run["study"]] is run,
+            run.metrics[select],
+            best[run.study] is run,
         )
         for run in finished
-        for name, param in params[run["study"]].items()
-        for value in [run["params"].get(name)]
-        if name in run["params"]
+        for name, param in params[run.study or ""].items()
+        for value in [run.params.get(name)]
+        if name in run.params
     ]
     return pd.DataFrame(rows, columns=_TRIAL_COLUMNS, dtype=object).astype(
         {"position": float, "score": float, "best": bool}

@@ -1,26 +1,25 @@
-"""From contrasts to estimates, intervals and verdicts. Every verdict that fewsweep shows is made here."""
+"""From contrasts to intervals and verdicts. Every verdict that fewsweep shows is made here."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy import sparse, stats
-from statsmodels.stats.multitest import multipletests
+from scipy import stats
 
-from orchestrator._statistics.block import Block, Weights
+from orchestrator._statistics import failures
+from orchestrator._statistics.contrasts import Weights
 from orchestrator._statistics.curves import CLOSING, NO_CURVES, Curves
-from orchestrator._statistics.intervals import ALPHA, beyond_rounding, critical, standard_error
-from orchestrator._statistics.pooling import pooled_variance
+from orchestrator._statistics.estimates import INTERACTIONS, SCREENING, Estimates, estimate
+from orchestrator._statistics.failures import Failures
+from orchestrator._statistics.means import ALPHA, critical, holm
+from orchestrator._statistics.runs import RunTable
 from orchestrator._statistics.scales import Scale
-from orchestrator._statistics.sequential import Looks
 
-BETTER, WORSE, NEGLIGIBLE, UNDECIDED, TOO_SHORT = "better", "worse", "negligible", "undecided", "too short"
+BETTER, WORSE, NEGLIGIBLE, UNDECIDED = "better", "worse", "negligible", "undecided"
+TOO_SHORT, TOO_MANY_FAILURES, NO_VERDICT = "too short", "too many failures", "no verdict"
 CLAIMS = (BETTER, WORSE)
-SCREENING = "screening"
 
 POWER = 0.8
 MOST_SEEDS = 200
@@ -28,117 +27,118 @@ _SEED_COUNTS = np.array([*range(2, 13), 14, 16, 18, 20, 25, 30, 40, 50, 75, 100,
 
 
 @dataclass(frozen=True)
-class Judge:
-    """Tests contrasts of one metric, paired by seed: a contrast has one value in each seed, and only those count."""
+class Hypothesis:
+    weights: Weights
+    attempted: Weights | None = None
+    """The same contrast with the cells in which every run failed, if there are any."""
+    withheld: str | None = None
+    """The verdict that it gets whatever its runs show."""
 
-    block: Block
-    scale: Scale
-    looks: Looks = field(default_factory=Looks)
-    curves: Curves | None = None
+
+@dataclass(frozen=True)
+class Judgement:
+    """`frames.COLUMNS` says what the fields mean."""
+
+    estimate: float
+    error: float
+    degrees_of_freedom: float
+    ci_low: float
+    ci_high: float
+    p_value: float
+    p_holm: float
+    p_adjusted: float
+    n: int
+    method: str
+    verdict: str
+    seeds_needed: float
+    trend: str
+    failures: Failures
+    reference_failures: Failures
 
     @property
-    def method(self) -> str:
-        if len(self.block.seeds) < 2:
-            return SCREENING
-        return "sequential paired t" if self.looks.repeated else "paired t"
-
-    @cached_property
-    def _values(self) -> np.ndarray:
-        return self.block.values(self.scale.metric)
-
-    @cached_property
-    def _pooled(self) -> tuple[float, float]:
-        return pooled_variance(self.block, self.scale.metric)
-
-    def family(self, contrasts: Sequence[Weights]) -> pd.DataFrame:
-        return pd.DataFrame(self.columns(contrasts))
-
-    def columns(
-        self, contrasts: Sequence[Weights], share: float = 1, cut_short: Sequence[bool] = ()
-    ) -> dict[str, np.ndarray]:
-        """A value for each contrast. Together they make a false claim with a chance of at most `share` × 5%.
-
-        `cut_short` marks those for which the runs are known to be too short, whatever their curves show.
-        """
-        seeds, matrix = len(self.block.seeds), self.block.matrix(contrasts)
-        known = np.array([bool(weights) for weights in contrasts], bool)
-        by_seed, size = matrix @ self._values, (abs(matrix) @ np.abs(self._values)).sum(1) / max(1, seeds)
-        estimate = np.where(known, by_seed.sum(1) / max(1, seeds), np.nan)
-        error = standard_error(by_seed, size)
-        variance, pooled_freedom = self._pooled
-        pooled_error = beyond_rounding(np.sqrt(variance * matrix.power(2).sum(1) / max(1, seeds)), size)
-
-        paired = self._interval(matrix, estimate, error * critical(seeds - 1, self.looks.single(ALPHA)))
-        pooled = self._interval(matrix, estimate, pooled_error * critical(pooled_freedom))
-        shown = paired if seeds > 1 else pooled
-        p_value = self.looks.overall(2 * stats.t.sf(np.abs(estimate) / error, seeds - 1))
-        p_holm = holm(p_value)
-        p_adjusted = np.minimum(1, p_holm / share)
-
-        ahead = np.sign(estimate) * self.scale.sign
-        trend = self.curves.trends(matrix, ahead) if self.curves else np.full(len(contrasts), NO_CURVES)
-        differs = p_adjusted < ALPHA
-        verdict = np.select(
-            [
-                known & np.array(cut_short or [False] * len(contrasts), bool),
-                self._within_margin(estimate, error, share),
-                differs & (trend == CLOSING),
-                differs & (ahead > 0),
-                differs,
-            ],
-            [TOO_SHORT, NEGLIGIBLE, TOO_SHORT, BETTER, WORSE],
-            UNDECIDED,
-        )
-        deviation = error * np.sqrt(seeds) if seeds > 1 else pooled_error
-        alpha = self.looks.single(ALPHA * share / max(1, known.sum()))
-        needed = self._seeds_needed(estimate, np.where(verdict == UNDECIDED, deviation, np.nan), alpha)
-        return {
-            "estimate": estimate,
-            "ci_low": shown[0],
-            "ci_high": shown[1],
-            "p_value": p_value,
-            "p_holm": p_holm,
-            "paired_ci_low": paired[0],
-            "paired_ci_high": paired[1],
-            "verdict": verdict,
-            "p_adjusted": p_adjusted,
-            "seeds_needed": needed,
-            "trend": np.where(known, trend, NO_CURVES),
-            "pooled_ci_low": pooled[0],
-            "pooled_ci_high": pooled[1],
-        }
-
-    def _interval(self, matrix: sparse.csr_array, estimate: np.ndarray, half: np.ndarray) -> np.ndarray:
-        """[2, contrasts]. A difference cannot exceed the metric's whole range, nor an interaction twice that."""
-        with np.errstate(invalid="ignore"):
-            reach = abs(matrix).sum(1) / 2 * (self.scale.high - self.scale.low)
-        return np.clip([estimate - half, estimate + half], -reach, reach)
-
-    def _within_margin(self, estimate: np.ndarray, error: np.ndarray, share: float) -> np.ndarray:
-        """Two one-sided tests, each at half the level, so that a negligible effect's interval is within the margin."""
-        if not self.scale.margin:
-            return np.zeros(len(estimate), bool)
-        p = stats.t.sf((self.scale.margin - np.abs(estimate)) / error, len(self.block.seeds) - 1)
-        return holm(self.looks.overall(np.minimum(1, 2 * p))) < ALPHA * share
-
-    def _seeds_needed(self, estimate: np.ndarray, deviation: np.ndarray, alpha: float) -> np.ndarray:
-        """How many seeds in all would give a verdict with the chance POWER, if the effect and its spread are as seen.
-
-        Infinite if MOST_SEEDS would not, and NaN where the spread is.
-        """
-        needed, open_rows = np.full(len(estimate), np.nan), ~np.isnan(deviation)
-        counts = _SEED_COUNTS[len(self.block.seeds) < _SEED_COUNTS]
-        size = np.abs(estimate[open_rows])
-        distance = np.maximum(size, (self.scale.margin or 0) - size) / deviation[open_rows]
-        shift = np.minimum(distance[:, None] * np.sqrt(counts), 1000)
-        power = stats.nct.sf(stats.t.isf(alpha / 2, counts - 1), counts - 1, shift)
-        needed[open_rows] = np.where(power >= POWER, counts, np.inf).min(1, initial=np.inf)
-        return needed
+    def differs(self) -> bool:
+        return self.p_adjusted < ALPHA
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's correction over those that are not NaN."""
-    adjusted, tested = p_values.copy(), ~np.isnan(p_values)
-    if tested.sum() > 1:
-        adjusted[tested] = multipletests(p_values[tested], method="holm")[1]
-    return adjusted
+def judge(
+    table: RunTable, scale: Scale, family: Sequence[Hypothesis], share: float = 1, curves: Curves | None = None
+) -> list[Judgement]:
+    """Together, the verdicts make a false claim with a chance of at most `share` × 5%."""
+    if not family:
+        return []
+    contrasts, look = [hypothesis.weights for hypothesis in family], table.look
+    found = estimate(table.pairing, table.values(scale.metric), contrasts)
+    ahead, size = np.sign(found.value) * scale.sign, np.abs(found.value)
+
+    # A difference cannot exceed the metric's whole range, nor an interaction twice that.
+    half = found.error * critical(found.freedom, float(look.single(ALPHA)))
+    with np.errstate(invalid="ignore"):
+        reach = abs(found.matrix).sum(1) / 2 * (scale.high - scale.low)
+    low, high = np.clip([found.value - half, found.value + half], -reach, reach)
+
+    p_value = look.overall(found.p_value())
+    p_holm = holm(p_value)
+    differs = p_holm / share < ALPHA
+    # Two one-sided tests, each at half the level, so that a negligible effect's interval lies within the margin.
+    negligible = holm(look.overall(found.p_value((scale.margin or np.nan) - size))) < ALPHA * share
+    trend = curves.trends(contrasts, ahead, differs) if curves else np.full(len(family), NO_CURVES)
+
+    sides = [failures.sides(table, hypothesis.attempted or hypothesis.weights) for hypothesis in family]
+    fails_more = np.array([own.exceeds(other) - other.exceeds(own) for own, other in sides] if table.failed else 0)
+    run_noise = found.error / np.sqrt(np.maximum(1e-300, found.matrix.power(2) @ (1 / table.pairing.counts)))
+    flattery = failures.BAD_RUN * run_noise * np.maximum(0, ahead * [failures.imbalance(table, w) for w in contrasts])
+    survives = holm(look.overall(found.p_value(size - flattery))) / share < ALPHA
+    verdict = np.select(
+        [
+            (fails_more != 0) & (negligible | ~differs | (fails_more == ahead)),
+            negligible,
+            differs & ~survives & (flattery > 0),
+            differs & (trend == CLOSING),
+            differs & (ahead > 0),
+            differs,
+        ],
+        [TOO_MANY_FAILURES, NEGLIGIBLE, TOO_MANY_FAILURES, TOO_SHORT, BETTER, WORSE],
+        UNDECIDED,
+    )
+    verdict = np.array([hypothesis.withheld or found for hypothesis, found in zip(family, verdict, strict=True)])
+
+    counts = [min((len(table.by_cell[code]) for code in weights), default=0) for weights in contrasts]
+    needed = _seeds_needed(table, scale, found, verdict == UNDECIDED, ALPHA * share / max(1, sum(map(bool, contrasts))))
+    methods = [f"sequential {m}" if look.repeated and m not in (SCREENING, INTERACTIONS) else m for m in found.method]
+    numbers = [found.value, found.error, found.freedom, low, high, p_value, p_holm, np.minimum(1, p_holm / share)]
+    rows = zip(
+        np.transpose(numbers).tolist(),
+        counts,
+        methods,
+        verdict.tolist(),
+        needed.tolist(),
+        trend.tolist(),
+        sides,
+        strict=True,
+    )
+    return [Judgement(*measured, *others, *failed) for measured, *others, failed in rows]
+
+
+def replicates(table: RunTable, found: Estimates) -> np.ndarray:
+    """For each contrast, the equal number of runs a cell that would measure it as well as its cells' own do."""
+    squares = found.matrix.power(2)
+    with np.errstate(invalid="ignore"):
+        return squares.sum(1) / (squares @ (1 / table.pairing.counts))
+
+
+def _seeds_needed(table: RunTable, scale: Scale, found: Estimates, undecided: np.ndarray, alpha: float) -> np.ndarray:
+    """How many runs a cell would give a verdict with the chance POWER, if the effect and its noise are as seen.
+
+    Infinite if MOST_SEEDS would not, and NaN where the noise is not known.
+    """
+    needed, rows = np.full(len(undecided), np.nan), undecided & ~np.isnan(found.error)
+    now, size = replicates(table, found)[rows, None], np.abs(found.value[rows, None])
+    per_replicate = np.where(
+        found.method[rows, None] == SCREENING, 1, found.freedom[rows, None] / np.maximum(1, now - 1)
+    )
+    freedom = per_replicate * (_SEED_COUNTS - 1)
+    distance = np.maximum(size, (scale.margin or 0) - size) / found.error[rows, None]
+    shift = np.minimum(distance * np.sqrt(_SEED_COUNTS / now), 1000)
+    power = stats.nct.sf(critical(freedom, table.look.single(alpha, _SEED_COUNTS)), freedom, shift)
+    needed[rows] = np.where((power >= POWER) & (now + 1e-9 < _SEED_COUNTS), _SEED_COUNTS, np.inf).min(1)
+    return needed

@@ -10,16 +10,17 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from pyarrow import ArrowException, fs
+from pydantic import ValidationError
 
 from orchestrator._errors import InputError
-from orchestrator._storage import shapes
-from orchestrator._storage.records import FORMAT_VERSION, Proposal, Record, checkpoint_name
+from orchestrator._storage.manifest import Manifest
+from orchestrator._storage.migration import migrated
+from orchestrator._storage.records import FORMAT_VERSION, Proposal, Record, Stored, checkpoint_name
 from orchestrator._storage.text import encodable
 
 MANIFEST, HEARTBEAT, RESOLVED_SPACE = "sweep.json", "heartbeat.json", "resolved-space.yaml"
@@ -29,10 +30,21 @@ _OWN_NAMES = {"runs", "proposals", "checkpoints", "trainings", "files", "report"
 
 _OUTAGE_SECONDS = 300
 _T = TypeVar("_T")
+_Stored = TypeVar("_Stored", bound=Stored)
 
 
 def without_secrets(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+:[^@\s]+@", "", text)
+
+
+def _damage(error: Exception) -> str:
+    """In words that follow "it"."""
+    if not isinstance(error, ValidationError):
+        return f"lacks the key {error.args[0]}" if isinstance(error, KeyError) else "has a value of the wrong kind"
+    first = error.errors()[0]
+    if not (key := ".".join(map(str, first["loc"]))):
+        return first["msg"].removeprefix("Value error, ")
+    return f"lacks the key {key}" if first["type"] == "missing" else f"has a wrong value for {key}"
 
 
 class Store:
@@ -116,8 +128,20 @@ class Store:
     def write_json(self, name: str, value: dict[str, Any]) -> None:
         self.write(name, json.dumps({"format_version": FORMAT_VERSION, **value}, allow_nan=False).encode())
 
-    def read_json(self, name: str, check: shapes.Check = lambda value: None) -> dict[str, Any] | None:
+    def save(self, name: str, value: Stored) -> None:
+        self.write_json(name, value.model_dump())
+
+    def load(self, name: str, kind: type[_Stored]) -> _Stored | None:
         """None for a file that is missing or damaged. `damaged` then says what is wrong with it."""
+        if (value := self.read_json(name)) is None:
+            return None
+        try:
+            return kind.model_validate(migrated(kind, value))
+        except (ValidationError, KeyError, TypeError, AttributeError) as error:
+            self.damaged[name] = _damage(error)
+            return None
+
+    def read_json(self, name: str) -> dict[str, Any] | None:
         self.damaged.pop(name, None)
         if (data := self.read(name)) is None:
             return None
@@ -136,22 +160,19 @@ class Store:
             )
         if b"\\ud" in data and not name.startswith("proposals/"):  # whose exact values enter run ids
             value = encodable(value)
-        if problem := check(value):
-            self.damaged[name] = problem
-            return None
         return value
 
-    def _read_folder(self, folder: str, pattern: str, check: shapes.Check) -> dict[str, dict[str, Any]]:
+    def _read_folder(self, folder: str, pattern: str, kind: type[_Stored]) -> dict[str, _Stored]:
         """Files of other names, such as the copies that a file manager makes, are not ours."""
         names = [name for name in self.names(folder) if re.fullmatch(rf"{folder}/{pattern}\.json", name)]
         with ThreadPoolExecutor(32) as pool:
-            values = (map if self.folder else pool.map)(lambda name: self.read_json(name, check), names)
+            values = (map if self.folder else pool.map)(lambda name: self.load(name, kind), names)
             return {name: value for name, value in zip(names, values, strict=True) if value is not None}
 
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Manifest:
         if not self.top_level():
             raise InputError(f"{self.name} is empty or does not exist. Give the folder that a sweep wrote to.")
-        if (found := self.read_json(MANIFEST, shapes.check_manifest)) is not None:
+        if (found := self.load(MANIFEST, Manifest)) is not None:
             return found
         if not self._is_ours():
             raise InputError(f"{self.name} is not a sweep's output: it lacks a {MANIFEST} of fewsweep's.")
@@ -175,43 +196,40 @@ class Store:
             raise InputError(f"{self.name} holds {min(clashes)}, but is not a sweep's output. Choose another --out.")
 
     def _is_ours(self) -> bool:
-        if "places" in (self.read_json(MANIFEST, shapes.check_manifest) or {}):
+        if self.load(MANIFEST, Manifest):
             return True
         return bool((self.read(MANIFEST) is not None and self.read(RESOLVED_SPACE)) or self.records())
 
     def records(self) -> dict[str, Record]:
         found = {}
-        for name, record in self._read_folder("runs", r"[\w-]+", shapes.check_record).items():
-            if name == f"runs/{record['run_id']}.json":
-                found[record["run_id"]] = record
+        for name, record in self._read_folder("runs", r"[\w-]+", Record).items():
+            if name == f"runs/{record.run_id}.json":
+                found[record.run_id] = record
             else:
                 self.damaged[name] = "holds another run than its name says"
         return found
 
     def record(self, run_id: str) -> Record | None:
-        return self.read_json(f"runs/{run_id}.json", shapes.check_record)
+        return self.load(f"runs/{run_id}.json", Record)
 
     def save_record(self, record: Record) -> None:
-        self.write_json(f"runs/{record['run_id']}.json", record)
-        self.delete(checkpoint_name(record["run_id"]))
+        self.save(f"runs/{record.run_id}.json", record)
+        self.delete(checkpoint_name(record.run_id))
 
     def retire(self, record: Record) -> None:
         """Make way for another attempt at a failed run, and keep this one."""
-        self.write_json(f"retried/{record['run_id']}-{int(record['finished_at'] * 1e3)}.json", record)
-        self.delete(f"runs/{record['run_id']}.json")
+        self.save(f"retried/{record.run_id}-{int((record.finished_at or 0) * 1e3)}.json", record)
+        self.delete(f"runs/{record.run_id}.json")
 
     def retired(self) -> list[Record]:
-        return list(self._read_folder("retried", r"[\w-]+", shapes.check_record).values())
+        return list(self._read_folder("retried", r"[\w-]+", Record).values())
 
     def proposals(self) -> dict[tuple[str, int], Proposal]:
-        found = self._read_folder("proposals", r"\w+/[0-9]+", shapes.check_proposal)
-        return {
-            (Path(name).parent.name, int(Path(name).stem)): Proposal(*(value[key.name] for key in fields(Proposal)))
-            for name, value in found.items()
-        }
+        found = self._read_folder("proposals", r"\w+/[0-9]+", Proposal)
+        return {(Path(name).parent.name, int(Path(name).stem)): value for name, value in found.items()}
 
     def save_proposal(self, study_id: str, number: int, proposal: Proposal) -> None:
-        self.write_json(f"proposals/{study_id}/{number}.json", asdict(proposal))
+        self.save(f"proposals/{study_id}/{number}.json", proposal)
 
     def set_aside(self, name: str) -> None:
         """Move a damaged file to damaged/, where nothing reads it."""

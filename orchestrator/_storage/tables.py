@@ -7,11 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from orchestrator._storage.columns import LEADING_COLUMNS, TRAILING_COLUMNS
 from orchestrator._storage.parquet import parquet
-from orchestrator._storage.records import LEADING_COLUMNS, TRAILING_COLUMNS, Record
+from orchestrator._storage.records import Record
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._storage.text import encodable
-from search_spaces._space.values import spelled
+from search_spaces import spelled
 
 _NUMBER = "number"  # the kind of a metric or a step: int64 where all values are whole, and never text
 _DECLARED = {"bool": "bool", "int": "int64", "float": "float64", "str": "string"}
@@ -41,31 +42,32 @@ def _names(mappings: Iterable[Mapping[str, Any]]) -> dict[str, None]:
 
 
 def results(snapshot: Snapshot, runs: Sequence[Record]) -> pa.Table:
-    space = snapshot.space
-    kinds: dict[str, str | None] = dict.fromkeys(_names(run["metrics"] for run in runs), _NUMBER)
-    kinds |= {name: _DECLARED.get(kind) for name, kind in snapshot.manifest["setting_types"].items()}
+    space = snapshot.manifest.space
+    kinds: dict[str, str | None] = dict.fromkeys(_names(run.metrics for run in runs), _NUMBER)
+    kinds |= {name: _DECLARED.get(kind) for name, kind in snapshot.manifest.setting_types.items()}
     # A factor's type follows from all its levels, so that it does not change as runs finish.
     kinds |= {name: str(column(levels).type).replace("double", "float64") for name, levels in space.factors.items()}
-    values = [{**_params(snapshot, run), **run["settings"], **run["levels"], **run["metrics"]} for run in runs]
-    settings = _names([space.factors, space.tune.params, *(run["settings"] for run in runs)])
+    values = [{**_params(snapshot, run), **run.settings, **run.levels, **run.metrics} for run in runs]
+    settings = _names([space.factors, space.tune.params, *(run.settings for run in runs)])
     names = settings | _names([{space.metric.select: 0, space.metric.report: 0}, *values])
+    fixed = [{**vars(run), "code_changed": snapshot.code_changed(run)} for run in runs]
     return pa.table(
         {
-            **{name: column([run.get(name) for run in runs], kind) for name, kind in LEADING_COLUMNS.items()},
+            **{name: column([row[name] for row in fixed], kind) for name, kind in LEADING_COLUMNS.items()},
             **{name: column([row.get(name) for row in values], kinds.get(name)) for name in names},
-            **{name: column([run.get(name) for run in runs], kind) for name, kind in TRAILING_COLUMNS.items()},
+            **{name: column([row[name] for row in fixed], kind) for name, kind in TRAILING_COLUMNS.items()},
         }
     )
 
 
 def _params(snapshot: Snapshot, run: Record) -> dict[str, Any]:
     """The tuned values, which an objective's `resolve` may have turned into settings of other names."""
-    tuned = snapshot.manifest["studies"].get(run["study"], {}).get("params", {})
-    return {name: value for name, value in run["params"].items() if name in tuned}
+    study = snapshot.manifest.studies.get(run.study or "")
+    return {name: value for name, value in run.params.items() if study and name in study.params}
 
 
 def curves(runs: Sequence[Record]) -> pa.Table:
-    points = [{"run_id": run_id, **p} for run_id, run in {r["run_id"]: r for r in runs}.items() for p in run["curve"]]
+    points = [{"run_id": run_id, **p} for run_id, run in {r.run_id: r for r in runs}.items() for p in run.curve]
     fixed = {"run_id": "string", "step": _NUMBER if points else "int64"}
     kinds = fixed | dict.fromkeys(_names(points), _NUMBER) | fixed
     return pa.table({name: column([point.get(name) for point in points], kind) for name, kind in kinds.items()})

@@ -32,8 +32,8 @@ def announce(request: Request, ledger: Ledger) -> None:
 
 def list_runs(request: Request, ledger: Ledger) -> None:
     wanted = ledger.snapshot().wanted
-    trials = Counter(run["study"] for run in wanted if run["phase"] == "tune")
-    finals = Counter(run["cell"] for run in wanted if run["phase"] == "final")
+    trials = Counter(run.study for run in wanted if run.phase == "tune")
+    finals = Counter(run.cell for run in wanted if run.phase == "final")
     for study in ledger.agenda.studies:
         if study.wanted:
             print(f"study {trials[study.name]}/{study.trials}  {study.name}: {', '.join(study.params)}")

@@ -7,25 +7,25 @@ from collections.abc import Sequence
 
 from orchestrator._errors import InputError
 from orchestrator._report import write_report
-from orchestrator._statistics.results import Results
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._terminal.progress import if_still_read
 from orchestrator._terminal.summary import summary
+from orchestrator.analysis import Analysis
 
 
 def conclude(snapshot: Snapshot) -> str:
     """Returns where the report is."""
-    results = Results(snapshot)
-    text = summary(results)
+    analysis = Analysis(snapshot)
+    text = summary(analysis)
     with if_still_read(sys.stdout):
         print(f"\n{text}")
-    return write_report(results)
+    return write_report(analysis)
 
 
-def publish(results: Results, rows: Sequence[str] | None, columns: Sequence[str] | None, to: str | None) -> None:
+def publish(analysis: Analysis, rows: Sequence[str] | None, columns: Sequence[str] | None, to: str | None) -> None:
     """Write the report outside a sweep, and print its summary."""
     try:
-        page = write_report(results, rows, columns, to)
+        page = write_report(analysis, rows, columns, to)
     except OSError as error:
         raise InputError(f"The report cannot be written: {error}. Name another folder with --to.") from None
-    print(f"{summary(results)}\n\nReport: {page}")
+    print(f"{summary(analysis)}\n\nReport: {page}")

@@ -9,12 +9,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import search_spaces
 from orchestrator._errors import InputError
 from orchestrator._planning.plan import Plan
 from orchestrator._running.command import command_of, objective_of
 from orchestrator._running.execute import Context
 from orchestrator._storage.store import MANIFEST, Store, without_secrets
-from search_spaces._space import arguments, files
 
 
 class Request:
@@ -22,15 +22,15 @@ class Request:
 
     def __init__(self, options: argparse.Namespace, command: str) -> None:
         self.options, self.command = options, without_secrets(command)
-        path = files.locate(options.space)
-        written, self.budget = files.read(path, options.budget)
-        written = arguments.with_data(written, options.data)
-        space = arguments.with_arguments(written, options.set, options.seeds, options.trials)
-        only = arguments.selection(space, options.only)
-        beside = None if path.parent == files.BUILT_IN else path.resolve().parent
+        path = search_spaces.locate(options.space)
+        written, self.budget = search_spaces.read(path, options.budget)
+        written = search_spaces.with_data(written, options.data)
+        space = search_spaces.with_arguments(written, options.set, options.seeds, options.trials)
+        only = search_spaces.selection(space, options.only)
+        beside = None if path.parent == search_spaces.BUILT_IN else path.resolve().parent
         objective = objective_of(space, beside)
         self.name, self.plan = path.stem, Plan(space, objective, None, only, beside is None)
-        self.plan.find_idle(arguments.assigned(space, options.set), written)
+        self.plan.find_idle(search_spaces.assigned(space, options.set), written)
         self.store = Store(options.out or self._default_out())
         self.store.check_ours()
 
@@ -52,12 +52,12 @@ class Request:
 
     def _is_for_the_same_data(self, store: Store) -> bool:
         manifest = store.manifest()
-        if (manifest["space_name"], manifest["budget"]) != (self.name, self.budget) or "--out" in manifest["command"]:
+        if (manifest.space_name, manifest.budget) != (self.name, self.budget) or "--out" in manifest.command:
             return False
-        stored = [(d.get("file_name"), d["fingerprint"]) for d in manifest["datasets"] if "fingerprint" in d]
-        if not stored:  # the first release kept fingerprints only in its runs
-            runs = (store.record(place["run_id"]) for place in manifest["places"])
-            stored = [(run["data_name"], run["data_fingerprint"]) for run in itertools.islice(filter(None, runs), 1)]
+        stored = [(data.file_name, data.fingerprint) for data in manifest.datasets if data.fingerprint]
+        if not stored:  # then the runs tell
+            runs = (store.record(place.run_id) for place in manifest.places)
+            stored = [(run.data_name, run.data_fingerprint) for run in itertools.islice(filter(None, runs), 1)]
         datasets = self.plan.datasets
         return len(stored) == len(datasets) and all(any(data.was(*old) for old in stored) for data in datasets)
 

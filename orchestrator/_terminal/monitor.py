@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from orchestrator._running.observer import Observer
 from orchestrator._running.state import Point
 from orchestrator._storage.amounts import duration, tally
-from orchestrator._storage.records import Job, Record
+from orchestrator._storage.records import Heartbeat, Job, Record
 from orchestrator._storage.store import HEARTBEAT
 from orchestrator._terminal.progress import Display
 
@@ -37,7 +37,7 @@ class _Every:
 def run_line(job: Job, curve: list[Point], select: str) -> str:
     """A running run's step and latest metric, which is the selection metric once the run has reported that."""
     place = job.place
-    name = f"final seed {place.seed}" if place.trial is None else f"tune trial {place.trial}"
+    name = f"final replicate {place.replicate}" if place.trial is None else f"tune trial {place.trial}"
     news = "no report yet"
     if curve:
         news = f"step {curve[-1]['step']:,.12g}"
@@ -66,11 +66,11 @@ class Monitor(Observer):
                 chore()
 
     def ended(self, job: Job, record: Record | None) -> None:
-        if record is not None and record["status"] in ("failed", "diverged"):
+        if record is not None and record.failed:
             self._failed += 1
             if self._failed <= _FAILURES_SHOWN:
-                error = record["error"].splitlines()[0]
-                self._display.say(f"{record['status']}: {record['cell']}: {error}  (run {record['run_id']})")
+                error = record.first_error_line
+                self._display.say(f"{record.status}: {record.cell}: {error}  (run {record.run_id})")
 
     def _show(self) -> None:
         dispatcher = self._dispatcher
@@ -93,4 +93,4 @@ class Monitor(Observer):
         if (places := len(self._dispatcher.agenda.places)) != self._saved_places:
             self._save_manifest()
             self._saved_places = places
-        self._dispatcher.store.write_json(HEARTBEAT, {"time": time.time(), "progress": self._line, "runs": self._runs})
+        self._dispatcher.store.save(HEARTBEAT, Heartbeat(time=time.time(), progress=self._line, runs=self._runs))

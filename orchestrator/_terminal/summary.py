@@ -6,20 +6,22 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator._report import caveats, findings, method
-from orchestrator._report.units import MISSING, Units, counted, p_text, seeds_text
+from orchestrator._report import caveats, findings, method, winners
+from orchestrator._report.units import MISSING, Units, p_text, runs_text, seeds_text
 from orchestrator._statistics import curves
-from orchestrator._statistics.block import Code
-from orchestrator._statistics.results import Results
-from orchestrator._statistics.verdicts import TOO_SHORT, UNDECIDED
+from orchestrator._statistics.contrasts import Code
+from orchestrator._statistics.estimates import PAIRED
+from orchestrator._statistics.verdicts import NO_VERDICT, TOO_SHORT, UNDECIDED
 from orchestrator._storage.amounts import tally
 from orchestrator._storage.snapshot import Snapshot
+from orchestrator.analysis import Analysis
 
 _LEADERS, _MOST_ROWS, _MOST_CONDITIONS = 5, 30, 6
 _WIDTH = 116
 _TRENDS = {
     curves.CLOSING: "the gap was still closing when the runs ended",
     curves.STEADY: "the gap was not closing when the runs ended",
+    curves.NOISY: "too noisy to tell whether the gap was still closing",
     curves.FEW_POINTS: "too few points to tell whether the gap was still closing",
     curves.NO_CURVES: "none were reported",
 }
@@ -32,38 +34,40 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  " + "  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
 
 
-def leaders(results: Results) -> list[str]:
-    reported, selecting = Units.reported(results), Units.selecting(results)
-    cells = results.cells.assign(score=results.sign * results.cells["select_mean"]).dropna(subset="score")
+def leaders(analysis: Analysis) -> list[str]:
+    reported, selecting = Units.reported(analysis), Units.selecting(analysis)
+    cells = analysis.cells.assign(score=analysis.selecting.sign * analysis.cells["select_mean"]).dropna(subset="score")
     cells = cells.sort_values(["best", "score"], ascending=False, kind="stable")
-    header = [results.select + selecting.percent, results.metric + reported.percent, "95% interval"]
-    header += [method.OWN_INTERVAL, "seeds", "cell"]
+    header = [analysis.select + selecting.percent, analysis.metric + reported.percent, "95% interval"]
+    header += [method.OWN_INTERVAL, "seeds", "failed", "cell"]
 
     def texts(row: Any) -> list[str]:
         scores = [selecting.number(row.select_mean), reported.number(row.mean), reported.interval(row)]
-        return [*scores, reported.number(results.half_width(row.cell, results.metric)), str(row.n), row.cell]
+        own = reported.number(method.half_width(analysis, row.cell, analysis.metric))
+        return [*scores, own, str(row.n), str(row.failed or MISSING), row.cell]
 
     lines = []
-    for condition in list(results.winners)[:_MOST_CONDITIONS]:
-        name = results.design.condition_name(condition)
+    for condition in list(analysis.contests)[:_MOST_CONDITIONS]:
+        name = analysis.design.condition_name(condition)
         rows = map(texts, cells[cells["condition"] == name].head(_LEADERS).itertuples())
         title = f"Best cells with {name}" if condition else "Best cells"
-        lines += [f"{title}, chosen on {results.select}", *_aligned([header, *rows])]
+        lines += [f"{title}, chosen on {analysis.select}", *_aligned([header, *rows])]
     if any(method.OWN_INTERVAL in line for line in lines):
-        lines.append(_wrapped(method.own_interval(results, results.metric), "  "))
+        lines.append(_wrapped(method.own_interval(analysis, analysis.metric), "  "))
     return lines
 
 
 def leading_trials(snapshot: Snapshot) -> list[str]:
-    metric = snapshot.space.metric
-    trials = [run for run in snapshot.trials if run["metrics"].get(metric.select) is not None]
-    trials.sort(key=lambda run: run["metrics"][metric.select], reverse=metric.mode == "max")
-    rows = [[f"{run['metrics'][metric.select]:.4g}", str(run["trial"]), run["study"]] for run in trials[:_LEADERS]]
+    metric = snapshot.manifest.space.metric
+    trials = [(score, run) for run in snapshot.trials if (score := run.score(metric.select)) is not None]
+    trials.sort(key=lambda trial: trial[0], reverse=metric.mode == "max")
+    rows = [[f"{score:.4g}", str(run.trial), run.study or ""] for score, run in trials[:_LEADERS]]
     return ["Best tuning trials so far", *_aligned([[metric.select, "trial", "study"], *rows])] if rows else []
 
 
-def _effects(results: Results) -> list[str]:
-    units, mains = Units.reported(results), results.effects.averaged.frame.query("order == 1").dropna(subset="estimate")
+def _effects(analysis: Analysis) -> list[str]:
+    units, mains = Units.reported(analysis), analysis.effects.query("order == 1").dropna(subset="estimate")
+    mains = mains[mains["verdict"] != NO_VERDICT]
     if mains.empty:
         return []
     rows = []
@@ -73,31 +77,31 @@ def _effects(results: Results) -> list[str]:
             numbers = [MISSING] * len(numbers)
         name = f"{row.term}: {row.level} vs {row.reference}"
         rows.append([*numbers, row.verdict, f"{name}  (depends on {row.depends_on})" if row.depends_on else name])
-    lines = [f"Average {units.change_heading(f'effect on {results.metric}')}"]
+    lines = [f"Average {units.change_heading(f'effect on {analysis.metric}')}"]
     lines += _aligned([["effect", "95% interval", "adjusted p", "verdict", "factor"], *rows])
     if len(mains) > _MOST_ROWS:
         lines.append(f"  and {len(mains) - _MOST_ROWS} more, in effects.parquet")
-    return [*lines, _wrapped(method.intervals(results), "  ")]
+    return [*lines, _wrapped(method.intervals(analysis), "  ")]
 
 
-def _findings(results: Results) -> list[str]:
+def _findings(analysis: Analysis) -> list[str]:
     lines = []
-    for heading, sentences in findings.findings(results).items():
-        if heading != findings.STUDIED or results.winner is None:
+    for heading, sentences in findings.findings(analysis).items():
+        if heading != findings.STUDIED or analysis.winner is None:
             lines += [heading, *(_wrapped(sentence, "- ") for sentence in sentences)]
     return lines
 
 
 def failures(snapshot: Snapshot) -> list[str]:
     lines = [
-        f"  {len(runs):,} × {runs[0]['status']}: {runs[0]['error'].splitlines()[0]}  (such as {runs[0]['cell']})"
+        f"  {len(runs):,} × {runs[0].status}: {runs[0].first_error_line}  (such as {runs[0].cell})"
         for runs in snapshot.failures()[:_MOST_ROWS]
     ]
     lines += [
         f"  No trial of the study {name} finished, so its cells have no runs." for name in snapshot.failed_studies
     ]
     heading = "Failures by cause (logs/RUN_ID.log has a run's output; --retry-failed tries them again)"
-    return ["Rows with no result" if snapshot.manifest.get("imported") else heading, *lines] if lines else []
+    return ["Rows with no result" if snapshot.manifest.imported else heading, *lines] if lines else []
 
 
 def _wrapped(text: str, first: str) -> str:
@@ -106,40 +110,46 @@ def _wrapped(text: str, first: str) -> str:
     )
 
 
-def standings(snapshot: Snapshot) -> list[list[str]]:
+def standings(analysis: Analysis) -> list[list[str]]:
     """The sections that `status` shows, each as lines."""
-    results = Results(snapshot)
-    best = leaders(results) + [_wrapped(line, "  ") for line in caveats.passed_over(results)]
+    snapshot = analysis.snapshot
+    best = leaders(analysis) + [_wrapped(line, "  ") for line in winners.passed_over(analysis)]
     return [
         section for section in (failures(snapshot), best or leading_trials(snapshot), snapshot.warnings()) if section
     ]
 
 
-def summary(results: Results) -> str:
+def summary(analysis: Analysis) -> str:
     sections = [
-        [f"Done: {tally(results.snapshot.counts())}"],
-        leaders(results),
-        _effects(results),
-        _findings(results),
-        failures(results.snapshot),
-        [_wrapped(line, "! ") for line in caveats.caveats(results)],
+        [f"Done: {tally(analysis.snapshot.counts())}"],
+        leaders(analysis),
+        _effects(analysis),
+        _findings(analysis),
+        failures(analysis.snapshot),
+        [_wrapped(line, "! ") for line in caveats.caveats(analysis)],
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
-def comparison(results: Results, a: Code, b: Code) -> str:
-    units, (row,) = Units.reported(results), results.compare(a, b).itertuples()
-    lines = {
-        "A": results.design.name(a),
-        "B": results.design.name(b),
-        "A − B": f"{units.change(row)} in {results.metric}, paired over {counted(row.n, 'seed')}",
-        "p": f"{p_text(row.p_adjusted)}, not corrected for other comparisons that you make",
-        "Verdict": row.verdict,
-        "Curves": _TRENDS[row.trend],
-    }
-    if row.verdict == UNDECIDED and seeds_text(row.seeds_needed) != MISSING:
-        lines["Verdict"] += f"; {seeds_text(row.seeds_needed)} seeds would probably decide it"
-    if p_text(row.p_adjusted) == MISSING:
-        del lines["p"]
-    notes = [method.scope(results), method.tuning_luck(results), caveats.provisos(results)]
+def comparison(analysis: Analysis, a: Code, b: Code) -> str:
+    units, effect = Units.reported(analysis), analysis.difference(a, b)
+    lines = {"A": analysis.design.name(a), "B": analysis.design.name(b)}
+    if effect.failures.failed or effect.reference_failures.failed:
+        lines["Failures"] = f"A fails in {runs_text(effect.failures)}, and B in {runs_text(effect.reference_failures)}"
+    if effect.contrast.weights:
+        counts = " and ".join(dict.fromkeys(str(len(analysis.runs.by_cell[code])) for code in (a, b)))
+        how = (
+            f"paired over {counts} seeds"
+            if effect.method.endswith(PAIRED)
+            else f"from {counts} run{'s' * (counts != '1')} a cell"
+        )
+        lines["A − B"] = f"{units.change(effect)} in {analysis.metric}, {how}"
+    if p_text(effect.p_adjusted) != MISSING:
+        lines["p"] = f"{p_text(effect.p_adjusted)}, not corrected for other comparisons that you make"
+    lines |= {"Verdict": effect.verdict, "Curves": _TRENDS[effect.trend]}
+    if effect.verdict == UNDECIDED and seeds_text(effect.seeds_needed) != MISSING:
+        lines["Verdict"] += f"; {seeds_text(effect.seeds_needed)} seeds would probably decide it"
+    if effect.verdict == NO_VERDICT:
+        lines["Verdict"] += ", since the two cells took different tests"
+    notes = [method.scope(analysis), method.tuning_luck(analysis), caveats.provisos(analysis)]
     return "\n".join([*(f"{name:8} {text}" for name, text in lines.items()), *(_wrapped(n, "! ") for n in notes if n)])

@@ -36,8 +36,6 @@ def locate(space: str) -> Path:
         return BUILT_IN / f"{space.lower()}.yaml"
     if (path := Path(space).expanduser()).is_file():
         return path
-    if path.parent.resolve() == BUILT_IN.parent.resolve() and (BUILT_IN / path.name).is_file():
-        return BUILT_IN / path.name  # search_spaces/confusable.yaml, where the first release had it
     raise SpaceError(f"{unknown('space or file', space, built_in())} Or give the path of a YAML file.")
 
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 FEWEST_SWITCHES, MOST_SWITCHES = 4, 128
 
@@ -47,21 +46,9 @@ class Fraction:
             changed = set(itertools.compress(self._free, bits))
             yield {name: len(generator & changed) % 2 for name, generator in self._generators.items()}
 
-    def describe(self) -> dict[str, Any]:
-        """`aliases` holds the groups of two-factor interactions that this design cannot tell apart."""
+    def aliases(self) -> list[list[tuple[str, str]]]:
+        """The groups of two-factor interactions that this design cannot tell apart."""
         pairs = defaultdict(list)
         for a, b in itertools.combinations(self._generators, 2):
-            pairs[self._generators[a] ^ self._generators[b]].append([a, b])
-        aliases = [group for group in pairs.values() if len(group) > 1]
-        return {
-            "switches": list(self._generators),
-            "cells": self.size,
-            "full_cells": 2 ** len(self._generators),
-            "generators": {
-                name: [other for other in self._free if other in generator]
-                for name, generator in self._generators.items()
-                if name not in self._free
-            },
-            "resolution": 4 if aliases else 5,
-            "aliases": aliases,
-        }
+            pairs[self._generators[a] ^ self._generators[b]].append((a, b))
+        return [group for group in pairs.values() if len(group) > 1]

@@ -12,9 +12,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_serializer, field_validator, model_validator
 
-from search_spaces._space.commands import check_command, with_default_metric
+from search_spaces._space.commands import check_metrics, checked_template, with_default_metric
 from search_spaces._space.fraction import FEWEST_SWITCHES, MOST_SWITCHES, Fraction
 from search_spaces._space.sections import MAX_SEEDS, AutoSeeds, Case, Label, Metric, Published, Section, Tune
+from search_spaces._space.template import SPLIT_SEED
 from search_spaces._space.values import (
     Count,
     Levels,
@@ -27,12 +28,9 @@ from search_spaces._space.values import (
     label,
     listed,
     matches,
-    same,
     spelled,
     unknown,
 )
-
-__all__ = ["DATASET", "Space", "dataset_levels", "label", "same", "spelled", "unknown", "validate"]
 
 MAX_CELLS, MAX_RUNS, MAX_FACTORS = 100_000, 1_000_000, 500
 FEW_SHOT = "learners.objective:few_shot"
@@ -77,8 +75,13 @@ class Space(Section):
         5, ge=1, le=MAX_SEEDS, description="final runs of each cell; or auto, or {min, max, margin}, to add as needed"
     )
     auto_seeds: AutoSeeds | None = Field(None, exclude=True, description="filled in from `seeds`; not a key of a file")
+    shared_seeds: bool | None = Field(
+        None,
+        description="true gives every cell the seeds 0, 1, 2 … and pairs the tests; false gives each run its own seed. "
+        "Default: as the output folder's runs have it, or else true only under `repeat: [split]`",
+    )
     repeat: Annotated[list[Literal["tuning", "split"]], BeforeValidator(listed)] = Field(
-        [], description="tuning gives each seed its own studies; split gives it its own split and studies"
+        [], description="tuning gives each replicate its own studies; split gives it its own split too"
     )
     fixed: dict[Text, Value] = Field({}, description="settings that every cell has")
     cases: list[Case] = Field([], description="settings that only the cells with certain levels have")
@@ -167,7 +170,22 @@ class Space(Section):
         elif self.objective != FEW_SHOT:
             raise ValueError("a space has either an objective or a command; remove one")
         else:
-            check_command(self, self.command, DATASET if self.datasets else None)
+            self._check_command(self.command)
+
+    def _check_command(self, command: str) -> None:
+        dataset = DATASET if self.datasets else None
+        settings = {name: values for name, values in self.listed_values().items() if name != dataset}
+        template = checked_template(command, ({SPLIT_SEED: []} if "split" in self.repeat else {}) | settings)
+        through_cases = {name for case in self.cases if template.names & case.fixed.keys() for name in case.when}
+        through_params = {name for param in self.tune.params.values() for name in param.when}
+        for name in (*self.factors, *self.tune.params):
+            written = "data" if name == dataset else name
+            if written not in template.names and name not in through_cases | through_params:
+                raise ValueError(
+                    f"command: {{{written}}} is never used, so {name} could have no effect. Add it to the command, as "
+                    f"in `--{written} {{{written}}}`, or remove {name}"
+                )
+        check_metrics(self.metrics, self.metric, template, self.listed_values())
 
     def _check_design(self) -> None:
         if self.design == "full":
@@ -258,6 +276,15 @@ class Space(Section):
             return itertools.product(*options)
 
         return sorted(row for switches in Fraction(self._switches).rows() for row in crossed(switches))
+
+    def listed_values(self) -> dict[str, list[Any]]:
+        """Every setting, with all that the space lists for it: its levels, choices, bounds or fixed values."""
+        found = {name: list(levels) for name, levels in self.factors.items()}
+        found |= {name: list(param.choices or (param.low, param.high)) for name, param in self.tune.params.items()}
+        for fixed in (self.fixed, *(case.fixed for case in self.cases)):
+            for name, value in fixed.items():
+                found.setdefault(name, []).append(value)
+        return found
 
     def settings(self, levels: Mapping[str, Any]) -> dict[str, Any]:
         """A cell's settings apart from its parameters: the fixed ones, those of its cases, and its levels."""

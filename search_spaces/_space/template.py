@@ -12,6 +12,9 @@ from typing import Any
 from search_spaces._space.values import listed, spelled
 
 OF_THE_RUN = ("seed", "phase", "data", "folder")  # placeholders that need no setting
+JSON_LINES = "json"  # as the value of `metrics`
+STEP_NAMES = ("step", "epoch")  # not metrics, but their place on the curve
+SPLIT_SEED = "split_seed"  # the setting that `repeat: [split]` provides
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _FIELD = re.compile(r"(?P<name>[^?*:]+)(?:(?P<spread>\*)|(?P<json>:json)|\?(?P<on>[^:]*)(?::(?P<off>.*))?)?", re.DOTALL)

@@ -6,7 +6,8 @@ factors:
   learner: [pmn, logistic]  # pmn is the paper's cosine to the class mean
 
 data: cifar-fs
-seeds: 3  # nothing is trained, so a seed only draws other tasks
+seeds: 3
+shared_seeds: true  # nothing is trained, so a seed only draws the tasks, and all cells should get the same
 fixed: {class_lists: cifar-fs, backbone: "timm:vit_small_patch16_224.dino", frozen: true, pooling: own, steps: 0,
         protocol: episodic, score_way: 5, score_queries: 15, score_draws: 2000}
 

@@ -20,17 +20,17 @@ _FEWEST_QUERIES = 20
 
 def _gains(analysis: Any, name: str, keys: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
     """For each idea, its gain in points by `keys`, as a mean over pairs of runs that differ in nothing else."""
-    runs = analysis.finals.sort_values("seed", kind="stable").head(_MOST_RUNS)
+    runs = analysis.finals.sort_values("replicate", kind="stable").head(_MOST_RUNS)
     table = analysis.table(name, runs["run_id"])
     if table.empty:
         return
     if "queries" in table:
         table = table[table["queries"] >= _FEWEST_QUERIES]
     factors = analysis.factors
-    levels = runs[["run_id", "seed", "cell"]].join(analysis.levels.astype(str), on="cell")
+    levels = runs[["run_id", "replicate", "cell"]].join(analysis.levels.astype(str), on="cell")
     table = table[["run_id", *keys, "top1"]].merge(levels, on="run_id")
     for idea in filter(factors.__contains__, _IDEAS):
-        pair_on = [*keys, "seed", *(factor for factor in factors if factor != idea)]
+        pair_on = [*keys, "replicate", *(factor for factor in factors if factor != idea)]
         reference = table[table[idea] == str(factors[idea][0])]
         for level in factors[idea][1:]:
             pairs = table[table[idea] == str(level)].merge(reference, on=pair_on, suffixes=("", "_reference"))

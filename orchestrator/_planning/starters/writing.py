@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator._planning.starters.reading import Option
-from orchestrator._storage.records import FIXED_COLUMNS
+from orchestrator._storage.columns import FIXED_COLUMNS
 
 _MOST_FACTORS = 3
 _FACTORS = "factors:  # the choices to compare; the first level of each is its baseline level"

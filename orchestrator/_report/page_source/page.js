@@ -160,7 +160,7 @@ byId("more").addEventListener("click", () => {
 
 // ---- Comparing two cells
 
-const finished = data.cells.filter(cell => Object.keys(cell.seeds).length);
+const finished = data.cells.filter(cell => cell.score);
 const pickers = {a: byId("cell-a"), b: byId("cell-b")};
 for (const [key, picker] of Object.entries(pickers)) {
   finished.forEach((cell, index) => picker.append(new Option(cell.texts[0], String(index))));
@@ -170,7 +170,23 @@ for (const [key, picker] of Object.entries(pickers)) {
   });
 }
 
-const mean = values => values.reduce((sum, value) => sum + value, 0) / values.length;
+const sumOfSquares = values => values.reduce((sum, value) => sum + value ** 2, 0);
+
+// The variance of a difference of two scores and its degrees of freedom: paired within a group, and else Welch's.
+function noiseOf(a, b) {
+  if (a.group === b.group) {
+    const columns = Object.keys({...a.deviations, ...b.deviations});
+    const gaps = columns.map(column => (a.deviations[column] ?? 0) - (b.deviations[column] ?? 0));
+    return [sumOfSquares(gaps), 2 / (1 / a.freedom + 1 / b.freedom)];
+  }
+  const [first, second] = [a, b].map(score => sumOfSquares(Object.values(score.deviations)));
+  return [first + second, (first + second) ** 2 / (first ** 2 / a.freedom + second ** 2 / b.freedom)];
+}
+
+function critical(freedom) {
+  const table = data.logCritical, place = (table.length - 1) / freedom, below = Math.min(Math.floor(place), table.length - 2);
+  return Math.exp(table[below] + (place - below) * (table[below + 1] - table[below]));
+}
 
 function signed(value) {
   const text = Math.abs(value * data.metric.factor).toFixed(data.metric.decimals);
@@ -178,19 +194,18 @@ function signed(value) {
 }
 
 function differenceText(a, b) {
-  const seeds = Object.keys(a.seeds).filter(seed => seed in b.seeds), count = seeds.length;
   if (a === b) return "Pick two different cells.";
-  if (!count) return "These cells share no seed, so they cannot be paired.";
-  const gaps = seeds.map(seed => a.seeds[seed] - b.seeds[seed]), gap = mean(gaps);
-  const error = Math.sqrt(mean(gaps.map(one => (one - gap) ** 2)) / (count - 1));
-  const size = mean(seeds.map(seed => Math.abs(a.seeds[seed]) + Math.abs(b.seeds[seed])));
-  const span = data.metric.span ?? Infinity, half = data.criticalBySeeds[count] * error;
+  const gap = a.score.mean - b.score.mean, [variance, freedom] = noiseOf(a.score, b.score), error = Math.sqrt(variance);
+  const span = data.metric.span ?? Infinity, half = critical(freedom) * error;
+  const count = a.score.runs === b.score.runs ? a.score.runs : `${a.score.runs} and ${b.score.runs}`;
   let noise = `, 95% interval [${signed(Math.max(-span, gap - half))}, ${signed(Math.min(span, gap + half))}], from ${count} seeds.`;
-  if (count === 1) noise = ", from one seed. That gives no interval, and may be luck.";
-  else if (error <= data.metric.rounding * size) noise = ". It is the same in every seed, so it has no interval.";
+  if (Math.min(a.score.runs, b.score.runs) === 1) noise = ", from one seed. That gives no interval, and may be luck.";
+  else if (error <= data.metric.rounding * (a.score.size + b.score.size)) noise = ". It is the same in every seed, so it has no interval.";
+  const ended = cell => cell.failed + cell.score.runs;
+  const failures = a.failed || b.failed ? `A fails in ${a.failed} of ${ended(a)} runs, and B in ${b.failed} of ${ended(b)}. ` : "";
   const short = data.factors.filter((factor, i) => factor.tooShort && a.code[i] !== b.code[i]);
   const warnings = short.map(factor => ` These runs are too short to judge ${factor.name}.`);
-  return `A minus B in ${data.metric.name}: ${signed(gap)}${data.metric.points}${noise}${warnings.join("")}`;
+  return `${failures}A minus B in ${data.metric.name}: ${signed(gap)}${data.metric.points}${noise}${warnings.join("")}`;
 }
 
 function shape(tag, attributes, text = "") {

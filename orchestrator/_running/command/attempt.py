@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import logging
 import re
 import shlex
@@ -17,8 +18,9 @@ from orchestrator._running.command import metrics
 from orchestrator._running.command.process import Program
 from orchestrator._running.run import Run
 from orchestrator._running.state import NOTICES
+from orchestrator._storage.columns import FIXED_COLUMNS
 from orchestrator._storage.ids import digest
-from orchestrator._storage.records import FIXED_COLUMNS
+from orchestrator._storage.records import tells_of_full_disk
 
 _LARGEST_KEPT = 1 << 30
 _SECONDS_BETWEEN_READS = 1
@@ -50,6 +52,8 @@ class Attempt:
             tail = program.last_lines
             ending = f": {tail[-1].strip()[:200]}" if program.failure and tail else "."
             shown = "\n".join(["Its last lines:", *tail]) if tail else "It printed nothing."
+            if program.failure and tells_of_full_disk(shown):
+                raise OSError(errno.ENOSPC, f"A program found no space left on its disk. {shown}")
             raise CommandError(f"The program {problem}{ending}\n{shown}")
         return {name: value for name, value in last.items() if isinstance(value, float)}
 

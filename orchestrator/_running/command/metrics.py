@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from search_spaces._space.commands import STEP_NAMES
+from search_spaces import STEP_NAMES
 
 Point = dict[str, Any]  # numbers by name, and text where a number was expected
 

@@ -24,9 +24,7 @@ from orchestrator._running.command.process import search_path
 from orchestrator._running.run import Run, set_code_version
 from orchestrator._storage.ids import digest_files
 from orchestrator.hooks import Hooks
-from search_spaces import Metric, Space
-from search_spaces._space.commands import JSON_LINES, SPLIT_SEED, setting_names, values_of
-from search_spaces._space.template import OF_THE_RUN, Template, Word
+from search_spaces import JSON_LINES, OF_THE_RUN, SPLIT_SEED, Metric, Space, Template, Word
 
 _MOST_FILLINGS = 1000  # of one word, when looking for the files that it can name
 
@@ -71,7 +69,7 @@ class CommandObjective(AnyObjective):
             metrics=space.metrics,
             metric=space.metric,
             revision=space.revision,
-            settings=tuple(setting_names(space)),
+            settings=tuple(space.listed_values()),
             listed=tuple(space.files),
             named=tuple(named),
             executables=tuple(name for name in present if files.is_inside(name) and os.access(folder / name, os.X_OK)),
@@ -86,9 +84,8 @@ class CommandObjective(AnyObjective):
     def _caveats(self, space: Space) -> Iterator[str]:
         if not self._uses("seed"):
             yield (
-                "The command does not use {seed}. If the program draws a seed of its own, cells share no seeds and "
-                "intervals are wider than they need be. If it has a fixed seed, every run of a cell is the same, and "
-                "intervals say nothing about chance."
+                "The command does not use {seed}. If the program draws a seed of its own, no run can be repeated. If "
+                "it has a fixed seed, every run of a cell is the same, and intervals say nothing about chance."
             )
         if space.metric.select == space.metric.report:
             chosen = "tunes the parameters" if space.tune.params and space.tune.trials else "chooses the best cell"
@@ -128,6 +125,11 @@ class CommandObjective(AnyObjective):
         used = {name: value for name, value in settings.items() if self._uses(name)}
         words = [word.written for word in self._template.words]
         return {**super().identity(used, data), "objective": words, "metrics": self.command.metrics}
+
+    def training(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
+        """The command line, so that a switch which is off changes no seed."""
+        arguments = self._template.fill({**{name: f"{{{name}}}" for name in OF_THE_RUN}, **settings})
+        return {"arguments": arguments, "data": data.fingerprint}
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
@@ -187,9 +189,10 @@ class CommandObjective(AnyObjective):
 
 def _fillings(space: Space, template: Template) -> Iterator[list[str]]:
     """Each word with the values that the space lists for it, behind the word before it."""
+    listed = space.listed_values()
     for before, word in zip([Word(""), *template.words], template.words, strict=False):
         names = [placeholder.name for placeholder in word.placeholders]
-        combinations = itertools.product(*(list(values_of(space, name)) for name in names))
+        combinations = itertools.product(*(listed.get(name, []) for name in names))
         for values in itertools.islice(combinations, _MOST_FILLINGS):
             yield [before.written, *word.fill(dict(zip(names, values, strict=True)))]
 

@@ -115,7 +115,7 @@ class Dispatcher:
         if record is None:
             self.agenda.put_back(job)
             return
-        if record["status"] != "failed":
+        if record.status != "failed":
             self.pace.add(job.place.phase, time.monotonic() - attempt.holds_slot_since, answer is None or answer.cold)
         self.agenda.finish(record)
         for early_stop in self._early_stops:
@@ -166,6 +166,6 @@ class Dispatcher:
                 f"See ray.log, and {log_name(run_id)} if it printed anything."
             )
             traced.pop("seconds", None)
-        record = failure(attempt.job, self.context, error) | {"curve": attempt.trace.curve}
-        self.store.save_record(record | {name: traced[name] for name in _TRACED_FIELDS if name in traced})
+        record = failure(attempt.job, self.context, error).but(curve=attempt.trace.curve)
+        self.store.save_record(record.but(**{name: traced[name] for name in _TRACED_FIELDS if name in traced}))
         return self.store.record(run_id)

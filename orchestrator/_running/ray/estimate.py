@@ -34,7 +34,7 @@ def _sample(agenda: Agenda, phase: str, count: int) -> list[Job]:
     plan, rng = agenda.plan, random.Random(0)
     if phase != "tune":
         cells = [cell for cell in plan.cells if cell.wanted]
-        return [plan.job(cell, None, {}, 0) for cell in rng.sample(cells, min(count, len(cells)))]
+        return [plan.final(cell, None, {}, 0) for cell in rng.sample(cells, min(count, len(cells)))]
     studies = [study for study in agenda.studies if study.wanted]
     uniform = plan.space.tune.model_copy(update={"sampler": "random"})
     return [
@@ -48,7 +48,7 @@ def _scoring_share(plan: Plan) -> float:
     if not plan.shares_trainings or plan.objective.hooks.estimate_scoring is None:
         return 0
     studies = {cell.name: study.name for study in plan.studies for cell in study.cells}
-    trainings = [(studies.get(cell.name), plan.job(cell, None, {}, 0).training) for cell in plan.cells if cell.wanted]
+    trainings = [(studies.get(cell.name), plan.final(cell, None, {}, 0).training) for cell in plan.cells if cell.wanted]
     return 1 - len(set(trainings)) / len(trainings)
 
 

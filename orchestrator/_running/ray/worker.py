@@ -113,7 +113,7 @@ class Worker:
             raise  # without its guard this process is of no use, and the run is tried in another
         except OSError as fault:  # of the trace's disk
             return Answer(storage_fault=f"{fault}, on {socket.gethostname()}")
-        error = (record and record["error"]) or ""
+        error = (record and record.error) or ""
         if "CUDA" in error and "OutOfMemoryError" not in error:  # it sticks, and would fail every later run
             os._exit(1)
         devices.release_gpu_memory()
@@ -138,13 +138,13 @@ class Worker:
                 self._guard.limit(self._context.timeout, used=event["seconds"])
 
         record = execute(job, self._context, objective.train, self._data(job), self._relay, tell)
-        if "traceback" in record:
+        if record.traceback:
             with contextlib.suppress(OSError, ValueError):  # the objective may have closed it
-                print(record["traceback"], end="", file=sys.stderr)
-        if self._needs_whole_gpu(record["error"] or ""):
+                print(record.traceback, end="", file=sys.stderr)
+        if self._needs_whole_gpu(record.error or ""):
             answer.needs_whole_gpu = True
             return None
-        if self._gpus and record["status"] == "ok" and record["device"] == "cpu" and devices.uses_torch():
+        if self._gpus and record.status == "ok" and record.device == "cpu" and devices.uses_torch():
             if self._context.needs_gpus or devices.has_cuda():
                 notice = "A run was given a GPU, but used only the CPU. If all runs do, pass --gpus-per-trial 0."
                 logging.getLogger(NOTICES).warning(notice)

@@ -51,7 +51,7 @@ class Mirror(Observer):
 
     def began(self, job: Job) -> None:
         place = job.place
-        which = f"seed {place.seed}" if place.trial is None else f"trial {place.trial}"
+        which = f"replicate {place.replicate}" if place.trial is None else f"trial {place.trial}"
         settings = {**job.settings, **job.levels, "seed": place.seed, "phase": place.phase}
         self._open.add(place.run_id)
         heading = Heading(place.run_id, f"{place.cell} {which}", place.cell, place.phase, settings)
@@ -67,7 +67,7 @@ class Mirror(Observer):
     def ended(self, job: Job, record: Record | None) -> None:
         if job.place.run_id in self._open:
             self._open.remove(job.place.run_id)
-            self._put(job, status=record and record["status"], metrics=_finite(record["metrics"]) if record else {})
+            self._put(job, status=record and record.status, metrics=_finite(record.metrics) if record else {})
 
     def _put(self, job: Job, **event: Any) -> None:
         if self._listener.is_alive():

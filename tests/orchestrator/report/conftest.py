@@ -1,9 +1,9 @@
 import random
 
 import pytest
+from orchestrator._statistics.results import Results
 
 from orchestrator import report
-from orchestrator._statistics.results import Results
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._terminal.summary import summary
 from tests.orchestrator.fixtures import SEARCH, simulate, write_space

@@ -1,8 +1,8 @@
 """Studies made up of numbers alone, with no folder."""
 
 import numpy as np
-
 from orchestrator._statistics.evidence import Evidence
+
 from search_spaces import Space
 
 FACTORS = {"a": ["x", "y", "z"], "b": [False, True], "c": [False, True]}

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from orchestrator._statistics.evidence import Evidence
+
 from tests.orchestrator.statistics.studies import judged
 
 SWITCH = {"b": [False, True]}

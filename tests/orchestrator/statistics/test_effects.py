@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from orchestrator._statistics.evidence import Evidence
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 from statsmodels.stats.weightstats import ttost_paired
 
-from orchestrator._statistics.evidence import Evidence
 from tests.orchestrator.statistics.studies import judged, table
 
 

@@ -1,0 +1,1 @@
+"""Studies whose truth is known, judged as a real sweep is: false claims, coverage and power."""

@@ -1,0 +1,96 @@
+"""A contrast's value, standard error and degrees of freedom.
+
+Each group of cells adds the variance of its own part of the contrast, and Satterthwaite's formula counts the degrees of
+freedom. Where every cell is its own group, that is Welch's test. Where all are one group, it is the paired t test.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from orchestrator._statistics.contrasts import Weights
+from orchestrator._statistics.means import CellMeans, beyond_rounding, cell_means
+from orchestrator._statistics.pairing import Pairing
+from orchestrator._statistics.unreplicated import Unreplicated
+
+WELCH, PAIRED, INTERACTIONS, SCREENING = "Welch t", "paired t", "interactions as noise", "screening"
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Each has an entry for each contrast. An error that is not known is NaN."""
+
+    value: np.ndarray
+    error: np.ndarray
+    freedom: np.ndarray
+    method: np.ndarray
+    size: np.ndarray  # of the values that went in, which sets their rounding
+    matrix: sparse.csr_array  # [contrasts, rows]
+
+    @property
+    def tested_error(self) -> np.ndarray:
+        """Without the screening errors, on which no claim may rest."""
+        return np.where(self.method == SCREENING, np.nan, self.error)
+
+    def p_value(self, distance: np.ndarray | None = None) -> np.ndarray:
+        """Two-sided, of the value or else of a `distance` that has the same error."""
+        distance = np.abs(self.value) if distance is None else distance
+        return np.minimum(1, 2 * special.stdtr(self.freedom, -distance / self.tested_error))
+
+
+def estimate(pairing: Pairing, values: np.ndarray, contrasts: Sequence[Weights]) -> Estimates:
+    """`values` has one for each run."""
+    matrix, cells = pairing.matrix(contrasts), cell_means(pairing, values)
+    parts = sparse.csr_array((matrix @ cells.deviations).power(2) @ _one_hot(pairing.column_group))
+    squares, in_group = matrix.power(2), _one_hot(pairing.row_group)
+    # Where the cells of a group have unequal counts, the group has the harmonic mean of their degrees of freedom.
+    weight = squares @ in_group
+    rarity = (squares @ sparse.diags_array(1 / np.maximum(1, cells.freedom)) @ in_group).multiply(weight.power(-1))
+    variance = parts.sum(1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        freedom = variance**2 / parts.power(2).multiply(rarity).sum(1)
+    method = np.where(weight.count_nonzero(1) == 1, PAIRED, WELCH).astype(object)
+
+    unreplicated = Unreplicated(pairing, cells.means)
+    for index in np.flatnonzero(squares @ (pairing.counts == 1)):
+        own = slice(*matrix.indptr[index : index + 2])
+        rows, weights = matrix.indices[own], matrix.data[own]
+        single = pairing.counts[rows] == 1
+        if single.mean() > 0.5 and (found := unreplicated.error(rows, weights)):
+            variance[index], freedom[index], method[index] = *found, INTERACTIONS
+        elif single.all():
+            variance[index], freedom[index] = unreplicated.error(rows, weights, as_independent=True) or (np.nan, np.nan)
+            method[index] = SCREENING
+        else:
+            variance[index] += _borrowed(pairing, cells, rows, weights)
+            method[index] = PAIRED if len(set(pairing.row_group[rows[~single]])) == 1 else WELCH
+
+    size = abs(matrix) @ cells.sizes
+    error = beyond_rounding(np.sqrt(variance), size)
+    value = np.where([bool(weights) for weights in contrasts], matrix @ cells.means, np.nan)
+    return Estimates(value, error, np.where(np.isnan(error), np.nan, freedom), method, size, matrix)
+
+
+def _one_hot(groups: np.ndarray) -> sparse.csr_array:
+    shape = (len(groups), groups.max(initial=0) + 1)
+    return sparse.csr_array((np.ones(len(groups)), (np.arange(len(groups)), groups)), shape=shape)
+
+
+def _borrowed(pairing: Pairing, cells: CellMeans, rows: np.ndarray, weights: np.ndarray) -> float:
+    """The variance that the cells with one run add. They take the noise of the others on their side of the contrast.
+
+    NaN if a side has no other, since the opposite side may be far less noisy.
+    """
+    total, single = 0.0, pairing.counts[rows] == 1
+    for side in (weights > 0, weights < 0):
+        if (side & single).any():
+            others = cells.variances[rows[side & ~single]]
+            blocks = np.unique(pairing.first_block[rows[side & single]], return_inverse=True)[1]
+            total += (np.bincount(blocks, weights[side & single]) ** 2).sum() * (
+                others.mean() if len(others) else np.nan
+            )
+    return total

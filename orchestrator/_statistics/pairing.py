@@ -1,0 +1,86 @@
+"""Which cells have their luck in common.
+
+Cells that ran with the same seeds form a **group**. Comparisons are paired within a group, and groups are independent
+of each other. With a seed for each run, every cell is a group of its own. With shared seeds, all cells form one.
+Between those lie cells that score the same trainings in several ways.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from orchestrator._statistics.contrasts import Code, Weights
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The runs as a table, with a row for each cell and a column for each block within a group."""
+
+    rows: dict[Code, int]
+    """Cells with the very same runs get one row: they are one observation, not several."""
+    positions: np.ndarray  # [entries] among the runs that `of` was given
+    row: np.ndarray  # [entries]
+    column: np.ndarray  # [entries]
+    counts: np.ndarray  # [rows] runs
+    freedom: np.ndarray  # [rows] the degrees of freedom that a row brings to a comparison within its group
+    first_block: np.ndarray  # [rows]
+    row_group: np.ndarray  # [rows]
+    column_group: np.ndarray  # [columns]
+
+    @classmethod
+    def of(cls, runs: Sequence[tuple[Code, int, str]]) -> Pairing:
+        """Each run as its cell, block and id."""
+        by_cell: dict[Code, list[int]] = {}
+        for position, (code, _, _) in enumerate(runs):
+            by_cell.setdefault(code, []).append(position)
+        distinct: dict[frozenset[str], tuple[int, list[int]]] = {}
+        rows = {
+            code: distinct.setdefault(frozenset(runs[p][2] for p in members), (len(distinct), members))[0]
+            for code, members in sorted(by_cell.items())
+        }
+        positions = np.array([p for _, members in distinct.values() for p in members], int)
+        counts = np.array([len(members) for _, members in distinct.values()], int)
+        row = np.repeat(np.arange(len(counts)), counts)
+        block = np.unique(np.array([runs[p][1] for p in positions], int), return_inverse=True)[1]
+        first_block = np.full(len(counts), len(block))
+        np.minimum.at(first_block, row, block)
+
+        # One seed in common is chance, and would give a paired test nothing to go by.
+        repeated = counts[row] > 1
+        shared = np.bincount(row, repeated & (np.bincount(block, repeated)[block] > 1))
+        paired = shared > 1
+        column = np.unique(np.where(paired[row], block, len(block) + np.arange(len(block))), return_inverse=True)[1]
+        size = len(counts) + column.max(initial=-1) + 1
+        graph = sparse.coo_array((np.ones(len(row)), (row, len(counts) + column)), shape=(size, size))
+        group = connected_components(graph, directed=False)[1] if size else row
+        freedom = np.where(paired, shared, counts) - 1.0
+        return cls(rows, positions, row, column, counts, freedom, first_block, *np.split(group, [len(counts)]))
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """[rows, factors]: the first cell of each row."""
+        first = {row: code for code, row in reversed(self.rows.items())}
+        return np.array([first[row] for row in range(len(self.counts))], int)
+
+    @cached_property
+    def with_gaps(self) -> list[np.ndarray]:
+        """The entries of each group in which some cell lacks a block that another has."""
+        group = self.row_group[self.row]
+        whole = np.bincount(self.row_group) * np.bincount(self.column_group)
+        return [np.flatnonzero(group == index) for index in np.flatnonzero(np.bincount(group) < whole)]
+
+    def matrix(self, contrasts: Sequence[Weights]) -> sparse.csr_array:
+        """[contrasts, rows]"""
+        indices = [index for index, weights in enumerate(contrasts) for _ in weights]
+        rows = [self.rows[code] for weights in contrasts for code in weights]
+        entries = [weight for weights in contrasts for weight in weights.values()]
+        matrix = sparse.csr_array((entries, (indices, rows)), shape=(len(contrasts), len(self.counts)), dtype=float)
+        matrix.data[np.abs(matrix.data) < 1e-12] = 0
+        matrix.eliminate_zeros()
+        return matrix

@@ -1,0 +1,55 @@
+"""The columns that results.parquet always has, with their Arrow types and their meanings."""
+
+LEADING_COLUMNS = {
+    "run_id": "string",
+    "cell": "string",
+    "study": "string",
+    "phase": "string",
+    "trial": "int64",
+    "replicate": "int64",
+    "seed": "int64",
+    "status": "string",
+    "error": "string",
+}
+TRAILING_COLUMNS = {
+    "seconds": "float64",
+    "peak_memory_mb": "float64",
+    "peak_gpu_memory_mb": "float64",
+    "device": "string",
+    "cpu_threads": "int64",
+    "started_at": "timestamp",
+    "finished_at": "timestamp",
+    "objective_name": "string",
+    "code_version": "string",
+    "code_changed": "bool",
+    "data_name": "string",
+    "data_fingerprint": "string",
+    "package_versions": "string",
+}
+FIXED_COLUMNS = {*LEADING_COLUMNS, *TRAILING_COLUMNS} - {"replicate"}
+"""No setting or metric may have one of these names. One that is called `replicate` takes that column."""
+COLUMN_MEANINGS = {
+    "run_id": "A hash of all that determines the run's numbers: its settings, seed and phase, the data's content, the "
+    "objective's name and revision, and any pruning thresholds.",
+    "cell": "The run's cell, as its levels.",
+    "study": "The study that the run's parameters come from.",
+    "phase": "tune or final.",
+    "trial": "The number of a tuning run within its study.",
+    "replicate": "0, 1, 2 and so on, among the final runs of a cell.",
+    "seed": "The number that the run was given as its seed. Under `shared_seeds`, a final run's equals its replicate.",
+    "status": "ok, pruned (ended early as hopeless), diverged (it gave NaN) or failed. Only ok runs have metrics.",
+    "error": "Why the run failed or diverged. Bytes that are not valid UTF-8 are spelled out.",
+    "seconds": "The run's time, without work that an interruption lost. A training that runs share counts in each.",
+    "peak_memory_mb": "Of the worker process, without its children. It includes what earlier runs left there.",
+    "peak_gpu_memory_mb": "The most GPU memory that the run held, as PyTorch counts it.",
+    "device": "cpu, or the name of the GPU.",
+    "cpu_threads": "The number of threads that the run was given.",
+    "started_at": "When the last attempt at the run began, in UTC.",
+    "finished_at": "When the run ended, in UTC.",
+    "objective_name": "The function or program that did the run.",
+    "code_version": "A hash of the objective's source. A run that resumed after an edit has both hashes, joined by +.",
+    "code_changed": "Whether the objective's source has changed since this run.",
+    "data_name": "The name of the data.",
+    "data_fingerprint": "A hash of the data's content.",
+    "package_versions": "The versions of Python and of the main libraries.",
+}

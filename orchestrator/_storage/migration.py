@@ -1,0 +1,48 @@
+"""Files that earlier releases stored, in today's form. No other module knows an earlier form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from orchestrator._storage.manifest import Manifest
+from orchestrator._storage.records import Record
+from search_spaces import Space, label
+
+Json = dict[str, Any]
+
+
+def migrated(kind: type, value: Json) -> Json:
+    """May raise `KeyError`, `TypeError` or `AttributeError` for a damaged file."""
+    if kind is Record:
+        return _place(value)
+    return _manifest(value) if kind is Manifest and "meanings" not in value else value
+
+
+def _place(place: Json) -> Json:
+    """Final runs once had the seeds 0, 1, 2 … in every cell."""
+    return {"replicate": place["seed"] if place["phase"] == "final" else None, **place}
+
+
+def _manifest(old: Json) -> Json:
+    space = Space.model_validate(old["space"])
+    meanings = {key: old[key] for key in ("conditions", "margins", "ranges", "half_widths", "labels") if key in old}
+    cells = {name: cell["levels"] for name, cell in old["cells"].items() if not cell.get("tuning_only")}
+
+    def study(name: str, stored: Json) -> Json:
+        seed = stored.get("seed")
+        suffix = {} if seed is None else {"seed": seed}
+        served = [
+            cell
+            for cell, levels in (cells.items() if stored["failed"] else ())
+            if label({key: levels[key] for key in space.tuned_per} | suffix) == name
+        ]
+        return {**stored, "cells_without_runs": served, "replicate": seed}
+
+    return {
+        **old,
+        "meanings": {**meanings, "complete": False},
+        "seeds": old.get("seeds") or space.seeds,
+        "shared_seeds": True,
+        "studies": {name: study(name, stored) for name, stored in old["studies"].items()},
+        "places": list(map(_place, old["places"])),
+    }
