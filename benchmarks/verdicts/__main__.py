@@ -54,13 +54,13 @@ def designs(studies: int) -> Iterator[str]:
 
 def power(studies: int) -> Iterator[str]:
     """The main effects that are found, with 45% of the variance from the seed."""
-    yield _row("cells", "runs a cell", "effect", "own seeds", "shared seeds")
+    yield _row("cells", "runs a cell", "effect", "of one switch", "the same, shared seeds", "of every level")
     for cells, plan, size in ((4, 3, 3), (12, 3, 1.5), (96, 2, 0.6), (96, 1, 1), (12, 1, 3)):
-        both = (
-            simulate(world, GRIDS[cells], plan, size, studies // 2, 200)
-            for world in (_USUAL, World(0.45, shared_seeds=True))
-        )
-        yield _row(cells, plan, size, *(f"{found.found:.0%}" for found in both))
+        grid = GRIDS[cells]
+        switch = [0] * (grid.changes.shape[1] - 1) + [size]
+        cases = ((_USUAL, switch), (World(0.45, shared_seeds=True), switch), (_USUAL, size))
+        found = (simulate(world, grid, plan, sizes, studies // 2, 200).found for world, sizes in cases)
+        yield _row(cells, plan, size, *(f"{share:.0%}" for share in found))
 
 
 def auto(studies: int) -> Iterator[str]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from orchestrator._running.execute import execute
+from orchestrator._storage.records import Record
 from orchestrator._sweeping.ledger import Ledger
 from orchestrator._sweeping.options import parser
 from orchestrator._sweeping.request import Request
@@ -28,6 +29,11 @@ def write_space(folder, **space):
         json.dumps({"objective": "toy:train", "factors": {"a": [0, 1]}, "seeds": 2, **space})
     )
     return folder
+
+
+def made_up(**fields):
+    """A record with just the fields that a test cares for."""
+    return Record.model_construct(**{"status": "ok", "phase": "final", "curve": [], "code_version": ""} | fields)
 
 
 def numbers(out, name="results"):

@@ -49,7 +49,7 @@ def test_a_declared_version_is_no_change_until_the_code_is_edited_again(tmp_path
     def changed(edit=""):
         source.write_text(source.read_text() + edit)
         simulate(tmp_path)
-        return set(numbers(tmp_path / "out").query("seed == 0").code_changed)
+        return set(numbers(tmp_path / "out").query("replicate == 0").code_changed)
 
     declared.touch()
     assert changed() == {False}

@@ -232,7 +232,7 @@ def test_a_benchmarks_space_plans_a_cell_for_each_published_figure(monkeypatch, 
     names = tuple(map(str, range(400)))
     facts = Catalogue("benchmark", "large", 32, 3, False, names, names, (20,) * 400, ("",) * 400)
     plan = few_shot_plan(monkeypatch, search_spaces.load(name, budget), facts)
-    jobs = [plan.job(cell, None, {}, 0) for cell in plan.cells]
+    jobs = [plan.final(cell, None, {}, 0) for cell in plan.cells]
     assert all(job.settings["shots"] == job.settings["score_shots"] for job in jobs)
     baseline = {factor: levels[0] for factor, levels in plan.space.factors.items()}
     assert all(baseline | result.cell in [job.levels for job in jobs] for result in plan.space.published.results)

@@ -51,7 +51,7 @@ def test_final_runs_take_the_best_trial_and_only_they_have_test_scores(tmp_path)
         trials, finals = study[study.phase == "tune"], study[study.phase == "final"]
         assert set(finals.x) == {trials.x[trials.val_top1.idxmax()]}
         assert trials.test_top1.isna().all() and finals.test_top1.notna().all()
-        assert list(finals.seed) == [0, 1] and set(trials.seed) == {1_000_000}
+        assert list(finals.replicate) == [0, 1] and set(trials.seed) == {1_000_000}
         assert (trials.x[trials.trial >= 15] - 0.3).abs().median() < 0.15, "TPE should home in on the optimum"
 
 
@@ -79,7 +79,7 @@ def test_pruning_stops_hopeless_trials_early(tmp_path):
 
 def test_more_seeds_trials_or_levels_run_only_the_new_work(tmp_path):
     simulate(write_space(tmp_path, tune=SEARCH))
-    assert {(job.place.phase, job.place.seed) for job in simulate(tmp_path, "--seeds", "3")} == {("final", 2)}
+    assert {(job.place.phase, job.place.replicate) for job in simulate(tmp_path, "--seeds", "3")} == {("final", 2)}
     added = simulate(write_space(tmp_path, tune=SEARCH, factors={"a": [0, 1, 2]}))
     assert len(added) == 8 and {job.levels["a"] for job in added} == {2}
     assert {job.place.trial for job in simulate(tmp_path, "--trials", "8")} - {None} == {6, 7}
@@ -217,13 +217,15 @@ def few_shot_plan(monkeypatch, space, facts):
 def test_ids_are_pinned(monkeypatch, tmp_path):
     """If this fails, users' stored runs are orphaned. Declare a new setting in `neutral`; do not change the ids."""
     space = {"factors": {"confusable": [False, True]}, "tune": {"params": {"lr": {"low": 1e-4, "high": 1e-2}}}}
-    plan = few_shot_plan(monkeypatch, search_spaces.Space(**space), catalogue(200))
-    ids = [plan.job(cell, None, {"lr": 1e-3}, 0).place.run_id for cell in plan.cells] + [plan.studies[0].id]
+    own = few_shot_plan(monkeypatch, search_spaces.Space(**space), catalogue(200))
+    assert [own.final(own.cells[0], None, {"lr": 1e-3}, n).place.seed for n in (0, 1)] == [0, 0]
+    plan = few_shot_plan(monkeypatch, search_spaces.Space(**space, shared_seeds=True), catalogue(200))
+    ids = [plan.final(cell, None, {"lr": 1e-3}, 0).place.run_id for cell in plan.cells] + [plan.studies[0].id]
     assert ids == ["4f5a9427142cbc64", "981e7d111de81a69", "65942d0d384e67f2"]
 
     monkeypatch.setattr(few_shot, "resolve", lambda s, facts, old=few_shot.resolve: {**old(s, facts), "added": 0})
     monkeypatch.setattr(type(few_shot), "neutral", {**few_shot.neutral, "added": 0})
-    assert plan.job(plan.cells[0], None, {"lr": 1e-3, "rho": 0.1, "width": 64.0}, 0).place.run_id == ids[0]
+    assert plan.final(plan.cells[0], None, {"lr": 1e-3, "rho": 0.1, "width": 64.0}, 0).place.run_id == ids[0]
 
 
 @pytest.mark.parametrize(("budget", "classes", "image_size"), [("quick", 12, 32), ("full", 53, 28), ("full", 2000, 84)])

@@ -77,7 +77,7 @@ def test_an_unaligned_folder_gets_a_caveat_and_is_only_scored_again(tmp_path, ph
 )
 def test_only_a_cell_that_would_score_other_classes_gets_a_new_id(tmp_path, photographs, factors, reserved):
     plan = request_in(space(tmp_path, photographs, factors)).plan
-    assert [plan.job(cell, None, {}, 0).settings.get("reserved_shots") for cell in plan.cells] == reserved
+    assert [plan.final(cell, None, {}, 0).settings.get("reserved_shots") for cell in plan.cells] == reserved
 
 
 def test_learners_lose_the_cells_that_they_do_not_combine_with(tmp_path, photographs):

@@ -32,7 +32,7 @@ def paper_plan(monkeypatch, name, *assignments):
     groups = ("Aves", "Insecta", "Aves", "Arachnida") * 750
     facts = Catalogue("paper", "large", 64, 3, True, names, groups, (50,) * 3000, ("",) * 3000)
     plan = few_shot_plan(monkeypatch, with_arguments(search_spaces.load(name, "full"), assignments, None, None), facts)
-    return plan, {cell.name: plan.job(cell, None, {}, 0) for cell in plan.cells}
+    return plan, {cell.name: plan.final(cell, None, {}, 0) for cell in plan.cells}
 
 
 @pytest.mark.parametrize("name", CELLS)

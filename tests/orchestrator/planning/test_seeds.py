@@ -1,14 +1,14 @@
-"""Automatic seeds, repeats, and the random numbers that studies share."""
+"""Each run's seed, automatic seeds, repeats, and the random numbers that studies share."""
 
 import pandas as pd
 import pytest
 
-from orchestrator import InputError
+from orchestrator import InputError, analysis
 from orchestrator._planning.agenda import Agenda
 from orchestrator._planning.history import History
 from orchestrator._storage.ids import digest
 from orchestrator._storage.snapshot import Snapshot
-from tests.orchestrator.fixtures import SEARCH, numbers, request_in, simulate, write_space
+from tests.orchestrator.fixtures import SEARCH, made_up, numbers, request_in, simulate, write_space
 from tests.orchestrator.planning.hooked import with_hooks
 
 
@@ -17,9 +17,42 @@ def work_off(agenda, newest_first=False):
     done, running = [], []
     while running := running + list(filter(None, (agenda.take() for _ in range(4 - len(running))))):
         done.append(job := running.pop(-1 if newest_first else 0))
-        metrics = {"val_top1": job.params.get("x", 0)}
-        agenda.finish({**vars(job.place), "status": "ok", "metrics": metrics, "curve": []})
+        agenda.finish(made_up(**vars(job.place), metrics={"val_top1": job.params.get("x", 0)}))
     return done
+
+
+def seeds(jobs):
+    return {(job.place.cell, job.place.replicate): job.place.seed for job in jobs}
+
+
+def test_every_final_run_has_a_seed_of_its_own_that_fits_31_bits(tmp_path):
+    plan = request_in(write_space(tmp_path, factors={"a": list(range(40)), "b": [0, 1]})).plan
+    found = [plan.final(cell, None, {}, replicate).place.seed for cell in plan.cells for replicate in range(20)]
+    assert len(set(found)) == len(found) and min(found) >= 0 and max(found) < 2**31
+
+
+def test_a_new_level_factor_or_replicate_keeps_the_stored_runs(tmp_path):
+    simulate(write_space(tmp_path, fixed={"b": "p"}))
+    assert set(seeds(simulate(write_space(tmp_path, factors={"a": [2, 0, 1]}, fixed={"b": "p"})))) == {
+        ("a=2", 0),
+        ("a=2", 1),
+    }
+    added = simulate(write_space(tmp_path, factors={"b": ["p", "q"], "a": [0, 1]}, seeds=3))
+    assert len(added) == 2 + 6 and all(job.levels["b"] == "q" or job.place.replicate == 2 for job in added)
+
+
+def test_runs_that_differ_only_in_how_they_are_scored_share_their_seed(tmp_path):
+    found = seeds(simulate(with_hooks(tmp_path, "train.scoring_settings = 'b'", factors={"a": [0, 1], "b": [0, 1]})))
+    assert found["a=0,b=0", 1] == found["a=0,b=1", 1] and len(set(found.values())) == 4
+
+
+def test_shared_seeds_are_the_replicates_and_a_folder_keeps_its_design(tmp_path):
+    first = simulate(write_space(tmp_path, shared_seeds=True))
+    added = simulate(write_space(tmp_path, seeds=3))
+    assert len(added) == 2 and all(job.place.seed == job.place.replicate for job in [*first, *added])
+    assert set(analysis.load(tmp_path / "out").effects.method) == {"paired t"}
+    assert len(simulate(write_space(tmp_path, seeds=3, shared_seeds=False))) == 6
+    assert set(analysis.load(tmp_path / "out").effects.method) == {"Welch t"}
 
 
 @pytest.mark.parametrize("more", [{}, {"tune": SEARCH}, {"tune": SEARCH, "repeat": ["tuning"]}])
@@ -28,8 +61,8 @@ def test_seeds_are_added_one_at_a_time_and_a_second_command_repeats_the_same_loo
 
     def agenda(records, enough_at):
         def enough(count, finals):
-            looks.append([(run["seed"], run["cell"], run["levels"], run["run_id"]) for run in finals])
-            assert [(run["seed"], run["levels"]["a"]) for run in finals] == [
+            looks.append([(run.seed, run.cell, run.levels, run.run_id) for run in finals])
+            assert [(run.replicate, run.levels["a"]) for run in finals] == [
                 (s, a) for s in range(count) for a in (0, 1)
             ]
             return count >= enough_at
@@ -47,9 +80,9 @@ def test_seeds_are_added_one_at_a_time_and_a_second_command_repeats_the_same_loo
     assert other_looks == looks
 
     to_the_end, _ = agenda(records, enough_at=99)
-    assert {job.place.seed for job in work_off(to_the_end) if job.place.phase == "final"} == {4, 5}
-    again, looks_again = agenda(records, enough_at=4)
-    assert work_off(again) == [] and again.seeds == 4 and looks_again == looks
+    assert {job.place.replicate for job in work_off(to_the_end) if job.place.phase == "final"} == {4, 5}
+    again, _ = agenda(records, enough_at=4)
+    assert work_off(again) == [] and again.seeds == 6, "no stored run is wasted"
 
 
 def test_seeds_are_not_added_to_runs_that_all_fail(tmp_path):
@@ -81,7 +114,7 @@ def test_repeated_tuning_gives_each_seed_its_own_studies_and_reuses_the_shared_o
     results = numbers(tmp_path / "out")
     for name, study in results.groupby("study"):
         trials, (final,) = study[study.phase == "tune"], study[study.phase == "final"].itertuples()
-        assert name == f"a={final.a},seed={final.seed}" and final.x == trials.x[trials.val_top1.idxmax()]
+        assert name == f"a={final.a},seed={final.replicate}" and final.x == trials.x[trials.val_top1.idxmax()]
     assert results.query("trial == 0").x.nunique() == 3 and Snapshot.load(str(tmp_path / "out")).complete
 
 
@@ -103,12 +136,12 @@ def test_a_repeated_split_keeps_each_seeds_trials_and_final_runs_on_one_split(tm
 def test_the_running_summary_of_a_study_equals_the_plain_one():
     history, curves = History("m"), [[1, 5, 2, 9, 4], [2, 1, 8, 3], [0, 0], [7, 3, 4, 1, 1], [3, 2, 6, 5]]
     records = [
-        {"run_id": f"r{i}", "status": "ok" if len(curve) > 2 else "pruned", "curve": [{"m": m} for m in curve]}
+        made_up(run_id=f"r{i}", status="ok" if len(curve) > 2 else "pruned", curve=[{"m": m} for m in curve])
         for i, curve in enumerate(curves)
     ]
     for count, record in enumerate(records, 1):
         history.add({}, record)
-        assert history.basis() == digest([[r["run_id"], r["status"]] for r in records[:count]])
+        assert history.basis() == digest([[r.run_id, r.status] for r in records[:count]])
     assert history.thresholds() == [None, 2.5, 5]
 
 

@@ -1,10 +1,8 @@
 import random
 
 import pytest
-from orchestrator._statistics.results import Results
 
-from orchestrator import report
-from orchestrator._storage.snapshot import Snapshot
+from orchestrator import analysis, report
 from orchestrator._terminal.summary import summary
 from tests.orchestrator.fixtures import SEARCH, simulate, write_space
 
@@ -55,4 +53,4 @@ def large(tmp_path_factory):
 
 def said(out, *options):
     """The summary, on one line."""
-    return " ".join(summary(Results(Snapshot.load(str(out)), *options)).split())
+    return " ".join(summary(analysis.load(out, *options)).split())

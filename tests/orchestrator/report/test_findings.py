@@ -67,7 +67,7 @@ def test_a_loss_is_better_when_lower_and_an_unknown_direction_is_said(tmp_path):
 
 def test_a_cell_has_no_interval_beyond_the_range_and_none_without_variation(tmp_path):
     scores = {False: [48.0, 79.0], True: [70.0, 70.0]}
-    space = write_space(tmp_path, factors={"a": [False, True]}, metric={"select": "accuracy"})
+    space = write_space(tmp_path, factors={"a": [False, True]}, metric={"select": "accuracy"}, shared_seeds=True)
     simulate(space, train=lambda settings, run: {"accuracy": scores[settings["a"]][run.seed]})
     cells = analysis.load(tmp_path / "out").cells
     assert list(cells.loc[0, ["ci_low", "ci_high"]]) == [0, 100] and cells.loc[1, ["ci_low", "ci_high"]].isna().all()
@@ -81,7 +81,7 @@ def test_a_tie_on_validation_that_test_contradicts_is_explained(tmp_path):
             "test_top1": noise(0.7, 0.002) + 0.045 * settings["a"],
         }
 
-    simulate(write_space(tmp_path, seeds=5), train=train)
+    simulate(write_space(tmp_path, seeds=5, shared_seeds=True), train=train)
     text = said(tmp_path / "out")
     assert "Ties are judged on val_top1" in text and "On test_top1, some of the tied cells do differ" in text
 
@@ -113,9 +113,9 @@ def test_any_two_cells_are_compared(tmp_path, capsys):
         factors=factors,
         exclude=[{"net": "big, wide", "a": False}],
     )
-    found, runs = analysis.load(out), numbers(out).pivot_table("test_top1", "seed", "cell")
+    found, runs = analysis.load(out), numbers(out).pivot_table("test_top1", "replicate", "cell")
     a, b = found.cells.cell.iloc[-1], found.cells.cell[0]
-    expected, row = stats.ttest_rel(runs[a], runs[b]), found.compare(a, b)
+    expected, row = stats.ttest_ind(runs[a], runs[b], equal_var=False), found.compare(a, b)
     assert list(row.columns) == list(found.effects.columns) and row.verdict.item() == "better"
     assert list(row.loc[0, ["p_value", "ci_low", "ci_high"]]) == pytest.approx(
         [expected.pvalue, *expected.confidence_interval()]
@@ -146,7 +146,7 @@ def test_auto_adds_seeds_until_every_effect_is_decided(tmp_path):
     seeds = {"min": 3, "max": 20, "margin": 0.01}
     found = analysis.load(swept(tmp_path, score, seeds=seeds, noise=0.004)).effects
     assert list(found.verdict[:2]) == ["better", "negligible"] and 3 < found.n[0] < 20
-    assert found.method[0] == "sequential paired t"
+    assert found.method[0] == "sequential Welch t"
     assert simulate(tmp_path) == [], "the same command has nothing left to do"
     fixed = analysis.load(swept(tmp_path, score, seeds=int(found.n[0]), noise=0.004)).effects
     assert fixed.estimate[0] == found.estimate[0] and found.ci_low[0] < fixed.ci_low[0]

@@ -23,7 +23,7 @@ train.prepare = prepare
 def swept(folder, hook):
     (folder / "own.py").write_text(OBJECTIVE + hook)
     paper = {"source": "a paper", "data": "toy", "results": [{"metrics": {"test_top1": 0.6}}]}
-    simulate(write_space(folder, objective="own:train", seeds=3, published=paper))
+    simulate(write_space(folder, objective="own:train", seeds=3, shared_seeds=True, published=paper))
     assert report.main([str(folder / "out")]) == 0
     return folder / "out"
 

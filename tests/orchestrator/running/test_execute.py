@@ -87,7 +87,7 @@ def test_a_damaged_checkpoint_counts_as_none(tmp_path, damage, caplog):
         execute(job, context, train, None, store)
     (path,) = tmp_path.glob("out/checkpoints/*")
     path.write_bytes(damage(path.read_bytes()))
-    assert execute(job, context, train, None, store)["status"] == "ok"
+    assert execute(job, context, train, None, store).status == "ok"
     assert loaded == [None, b"state", None] and "is damaged" in caplog.text
 
 
@@ -123,7 +123,7 @@ def test_a_misbehaving_objective_leaves_a_folder_that_opens_and_resumes(tmp_path
             run.save_file(file, b"")
         return {**SCORES, **metrics}
 
-    folder = write_space(tmp_path_factory.mktemp("odd"))
+    folder = write_space(tmp_path_factory.mktemp("odd"), shared_seeds=True)
     assert len(simulate(folder, train=train)) == 4 and not simulate(folder, train=train)
     found = analysis.load(folder / "out")
     assert list(found.results["a"]) == [0, 0, 1, 1] and found.curves["step"].notna().all()

@@ -9,7 +9,7 @@ from orchestrator._running.allowance import Allowance
 from orchestrator._running.faults import early_stops
 from orchestrator._running.pace import Pace
 from orchestrator._sweeping.ledger import Ledger
-from tests.orchestrator.fixtures import request_in, simulate, write_space
+from tests.orchestrator.fixtures import made_up, request_in, simulate, write_space
 
 
 def test_the_first_run_of_a_process_does_not_set_the_estimate():
@@ -25,7 +25,7 @@ def test_one_long_run_is_enough_for_an_estimate_and_so_are_stored_runs():
     pace = Pace([])
     pace.add("final", 3600, cold=True)
     assert pace.seconds_for({"final": 4}, 2) == 7200
-    stored = [{"status": "ok", "phase": "final", "started_at": 0, "finished_at": s} for s in (46, 45, 3, 3, 3, 3)]
+    stored = [made_up(started_at=1, finished_at=1 + s) for s in (46, 45, 3, 3, 3, 3)]
     assert Pace(stored).seconds_for({"final": 4}, 2) == 6
 
 
@@ -38,7 +38,7 @@ def test_a_seed_is_begun_only_if_it_can_be_finished_or_nothing_else_would_be_don
         if allowance.admits(job, agenda, pace, slots=1):
             done[job.place.cell] += 1
             pace.add("final", 3600, cold=False)
-            agenda.finish({"run_id": job.place.run_id})
+            agenda.finish(made_up(**vars(job.place)))
     assert list(done.values()) == expected
 
 
@@ -52,7 +52,7 @@ def test_code_that_is_declared_equal_has_already_worked(tmp_path):
     def fail_six_times():
         stop = early_stops(Ledger(request_in(tmp_path, "--seeds", "9"), writing=False).agenda)[0]
         for a in [0, 1] * 3:
-            stop.observe({"phase": "final", "status": "failed", "levels": {"a": a}, "error": "OSError"})
+            stop.observe(made_up(status="failed", levels={"a": a}, error="OSError"))
 
     with pytest.raises(Halt, match="all failed alike"):
         fail_six_times()

@@ -1,46 +1,46 @@
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
-from orchestrator._statistics import best
-from tests.orchestrator.statistics.studies import judged
-
-
-def winner(evidence):
-    means = evidence.block.means("y")
-    return max(means, key=means.get)
+from orchestrator._statistics import best, steps
+from tests.orchestrator.statistics.studies import SCALE, SWITCH, rows, study
 
 
-def tied(evidence):
-    return best.ties(evidence.effects, winner(evidence), evidence.block.codes)
+def tied(table):
+    return best.contests(table, SCALE)[()].tied
 
 
-def test_ties_compare_each_cell_with_the_best_alone():
-    evidence = judged(lambda seed, a, b, c: np.sin(seed) + 0.02 * b + 0.02 * c + 0.01 * (a == "z"), 6)
-    top, values = winner(evidence), dict(zip(evidence.block.codes, evidence.block.values("y"), strict=True))
-    others = [code for code in values if code != top]
-    p_values = [stats.ttest_rel(values[code], values[top]).pvalue for code in others]
-    told = multipletests(p_values, method="holm")[0] | multipletests(p_values, 0.025, method="fdr_bh")[0]
-    assert 0 < told.sum() < len(others)
-    assert tied(evidence) == {top: True, **dict(zip(others, ~told, strict=True))}
+@pytest.mark.parametrize("shared", [False, True])
+def test_two_cells_are_tied_where_their_t_test_cannot_tell_them_apart(shared):
+    found, expected = [], []
+    for rng in range(20):
+        table = study(lambda seed, b: 0.015 * b, shared=shared, factors=SWITCH, rng=rng)
+        off, on = (runs for _, runs in rows(table).groupby("b").y)
+        expected.append((stats.ttest_rel(on, off) if shared else stats.ttest_ind(on, off, equal_var=False)).pvalue > 0.05)
+        found.append(all(tied(table).values()))
+    assert found == expected and 0 < sum(found) < 20
 
 
-def test_with_three_seeds_and_many_cells_those_far_behind_are_not_tied():
-    found = tied(judged(lambda seed, a: 0.002 * a, 3, 0.005, factors={"a": list(range(96))}))
+@pytest.mark.parametrize("shared", [False, True])
+def test_with_three_seeds_and_many_cells_those_far_behind_are_not_tied(shared):
+    found = tied(study(lambda seed, a: 0.002 * a, 3, 0.005, shared=shared, factors={"a": list(range(96))}))
     assert not any(found[level,] for level in range(40))
 
 
-def test_among_equal_cells_the_winner_is_rarely_told_from_any():
-    all_tied = [all(tied(judged(lambda **_: 0, 5, rng=rng)).values()) for rng in range(200)]
+@pytest.mark.parametrize("shared", [False, True])
+def test_among_equal_cells_the_winner_is_rarely_told_from_any(shared):
+    all_tied = [all(tied(study(lambda **_: 0, 5, shared=shared, rng=rng)).values()) for rng in range(200)]
     assert np.mean(all_tied) > 0.93
 
 
 def test_the_ladder_goes_round_a_missing_cell():
-    scores = judged(lambda seed, a, b, c: 0.3 * (a == "z") + 0.2 * b + 0.1 * c).block.means("y")
-    assert [factor for factor, _ in best.ladder(scores, (0, 0, 0), (2, 1, 1))] == [None, 0, 1, 2]
-    del scores[2, 1, 0], scores[2, 0, 1]
-    assert [factor for factor, _ in best.ladder(scores, (0, 0, 0), (2, 1, 1))] == [None, 1, 2, 0]
+    def order(keep):
+        table = study(lambda seed, a, b, c: 0.3 * (a == "z") + 0.2 * b + 0.1 * c, keep=keep)
+        return [step.part and step.part[0] for step in steps.ladder(table, SCALE, SCALE, (2, 1, 1))]
+
+    assert order(None) == [None, 0, 1, 2]
+    assert order(lambda cell, seed: cell["a"] != "z" or cell["b"] == cell["c"]) == [None, 1, 2, 0]
 
 
 def test_the_pareto_front_equals_its_definition():

@@ -1,12 +1,12 @@
 """Which gaps are called too short."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from orchestrator._statistics.evidence import Evidence
 
-from tests.orchestrator.statistics.studies import judged
-
-SWITCH = {"b": [False, True]}
+from orchestrator._statistics.scales import Scale
+from tests.orchestrator.statistics.studies import SWITCH, judged, study
 
 
 def fast(share):
@@ -26,11 +26,11 @@ def race(off, on, steps=(10, 10), sign=1, **options):
         return {step: sign * (on if b else off)(step / steps[b]) for step in np.linspace(0, steps[b], points).tolist()}
 
     points = options.pop("points", 11)
-    return judged(lambda seed, b: sign * (on if b else off)(1), 5, 0.002, curve, factors=SWITCH, **options)
+    return study(lambda seed, b: sign * (on if b else off)(1), 5, 0.002, curve=curve, factors=SWITCH, **options)
 
 
-def outcome(evidence):
-    row = evidence.effects.mains.frame.iloc[0]
+def outcome(table, **options):
+    row = judged(table, **options).iloc[0]
     return row.verdict, row.trend
 
 
@@ -48,14 +48,13 @@ def test_curves_are_aligned_by_the_share_of_each_budget():
 
 def test_a_falling_metric_is_read_the_same_way():
     for on, verdict in ((slow, "too short"), (lower, "worse")):
-        runs = race(fast, on, sign=-1)
-        assert outcome(Evidence(runs.space, {}, runs.finals, "y", "min"))[0] == verdict
+        assert outcome(race(fast, on, sign=-1), scale=Scale("y", sign=-1), curves=("y", -1))[0] == verdict
 
 
 def test_a_curve_of_another_metric_serves_too():
-    runs = race(fast, slow)
-    renamed = [{**r, "curve": [{"step": p["step"], "energy": -p["y"]} for p in r["curve"]]} for r in runs.finals]
-    assert outcome(Evidence(runs.space, {}, renamed, "y"))[0] == "too short"
+    table = race(fast, slow)
+    renamed = [replace(run, curve=[{"step": p["step"], "energy": -p["y"]} for p in run.curve]) for run in table.runs]
+    assert outcome(replace(table, runs=renamed), curves=("energy", None))[0] == "too short"
 
 
 def test_too_few_points_and_no_curves_are_said():
@@ -64,12 +63,21 @@ def test_too_few_points_and_no_curves_are_said():
 
 
 def test_a_run_that_stopped_early_has_settled():
-    runs = race(fast, slow)
-    stopped = [{**run, "metrics": {**run["metrics"], "budget_used": 0.6}} for run in runs.finals]
-    assert outcome(Evidence(runs.space, {}, stopped, "y")) == ("worse", "not closing")
+    table = race(fast, slow)
+    stopped = [replace(run, metrics={**run.metrics, "budget_used": 0.6}) for run in table.runs]
+    assert outcome(replace(table, runs=stopped)) == ("worse", "not closing")
 
 
 def test_a_factor_that_the_space_calls_too_short_gets_no_other_verdict():
-    found = judged(lambda seed, a, b, c: 0.1 * c - 0.2 * b, too_short={"b": "longer"}).effects.averaged.frame
+    found = judged(study(lambda seed, a, b, c: 0.1 * c - 0.2 * b, too_short={"b": "longer"}))
     assert list(found.term[found.verdict == "too short"]) == ["b", "a:b", "a:b", "b:c"]
     assert found.verdict[3] == "better"
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_noise_is_rarely_taken_for_a_closing_gap(shared):
+    def curve(**_):
+        return {step: fast(step / 10) for step in range(11)}
+
+    studies = (judged(study(lambda **_: 0.8, 3, curve=curve, shared=shared, rng=rng)) for rng in range(30))
+    assert sum((found.trend[:4] == "closing").any() for found in studies) <= 3

@@ -1,13 +1,12 @@
-"""benchmarks/verdicts.py in small: the error rates that the docs promise."""
+"""benchmarks.verdicts in small: the error rates and the power that the docs promise."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.verdicts import AUTO, WORLDS, simulate
-from orchestrator._statistics.sequential import Looks
-
-VARYING = WORLDS["effects that vary with the seed"]
+from benchmarks.verdicts import real_runs
+from benchmarks.verdicts.worlds import AUTO, GRIDS, WORLDS, World, simulate
+from orchestrator._statistics.sequential import Look
 
 
 def most_claims(studies):
@@ -15,27 +14,38 @@ def most_claims(studies):
     return stats.binom.ppf(0.99, studies, 0.05) / studies
 
 
-@pytest.mark.parametrize(("world", "seeds"), [*zip(WORLDS, [10, 3, 2, 5], strict=True)])
-def test_few_null_studies_claim_anything_and_intervals_cover(world, seeds):
-    found = simulate(WORLDS[world], seeds, 0, 200)
+@pytest.mark.slow
+@pytest.mark.parametrize(("world", "runs"), [*zip(WORLDS, [5, 1, 2, 3, 3, 2, 5, 2, 3], strict=True)])
+def test_few_null_studies_claim_anything_and_intervals_cover(world, runs):
+    found = simulate(WORLDS[world], GRIDS[12], runs, 0, 200)
     assert found.claiming <= most_claims(200)
-    assert 0.93 < found.covered < 0.98
+    assert 0.93 < found.covered < 0.995
 
 
-def test_looking_after_every_seed_claims_no_more():
-    found = simulate(VARYING, {"min": 3, "max": 8}, 0, 100)
+def test_the_same_holds_for_real_trainings():
+    found = real_runs.null_studies(list(real_runs.pools().values()), GRIDS[12], 3, 100)
+    assert found.claiming <= most_claims(100) and found.covered > 0.93
+
+
+def test_three_runs_a_cell_find_an_effect_that_shared_seeds_miss():
+    own, shared = (simulate(World(0.45, shared_seeds=s), GRIDS[12], 3, [0, 0, 0, 1.5], 60) for s in (False, True))
+    assert own.found >= 0.85 > 0.3 > shared.found
+
+
+@pytest.mark.slow
+def test_looking_after_every_replicate_claims_no_more():
+    found = simulate(World(0.45, varying=1), GRIDS[4], AUTO, 0, 100)
     assert found.claiming <= most_claims(100) and found.covered > 0.94
 
 
 def test_auto_stops_early_on_clear_effects():
-    """13 fixed seeds have the power of auto on an effect of one deviation; see docs/statistics.md."""
-    found = simulate(VARYING, AUTO, 4, 20)
-    assert found.all_found == 1 and found.seeds <= 0.6 * 13
+    found = simulate(World(0.45), GRIDS[12], AUTO, 4, 20)
+    assert found.found == 1 and found.replicates < 3.2
 
 
 @pytest.mark.parametrize("alpha", [0.05, 0.01])
-def test_the_sequential_level_holds_against_a_plain_loop(alpha):
-    draws, looks = np.random.default_rng(1).normal(size=(60_000, 10)), Looks(3, 10)
-    smallest = np.min([stats.ttest_1samp(draws[:, :seeds], 0, axis=1).pvalue for seeds in range(3, 11)], 0)
-    assert (smallest < looks.single(alpha)).mean() == pytest.approx(alpha, rel=0.12)
-    assert looks.overall(np.array(looks.single(alpha))) == pytest.approx(alpha)
+def test_the_looks_together_spend_their_level_against_a_plain_loop(alpha):
+    draws, looks = np.random.default_rng(1).normal(size=(60_000, 10)), [Look(3, now, 10) for now in range(3, 11)]
+    claims = [stats.ttest_1samp(draws[:, : look.now], 0, axis=1).pvalue < look.single(alpha) for look in looks]
+    assert np.any(claims, 0).mean() == pytest.approx(alpha, rel=0.12)
+    assert [look.overall(look.single(alpha)) for look in looks] == pytest.approx([alpha] * 8)
