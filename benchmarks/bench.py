@@ -21,8 +21,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.omniglot_paper import PAPER
+from fewsweep_io.cache import cache_root
 from learners._data import cache
-from learners._data.digests import cache_root
 from learners._data.source import ImageClass, Sample, Source
 from learners.objective import few_shot
 

@@ -3,6 +3,6 @@
 Public are the names in `__all__`, here and in modules without a leading underscore. The rest is internal.
 """
 
-from learners._errors import InputError
+from fewsweep_io.errors import InputError
 
 __all__ = ["InputError"]

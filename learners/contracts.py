@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from fewsweep_io.errors import exit_status
 from learners._config.assignments import assignments
-from learners._errors import exit_status
 
 __all__ = ["check", "main"]
 

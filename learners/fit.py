@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from learners._errors import InputError, exit_status
+from fewsweep_io.errors import InputError, exit_status
 
 __all__ = ["main"]
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fewsweep_io.errors import InputError, exit_status
 from learners._config.assignments import assignments
-from learners._errors import InputError, exit_status, some
+from learners._data.wording import some
 
 if TYPE_CHECKING:
     from learners._data.catalogue import Catalogue

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from fewsweep_io.errors import InputError
 from learners._config import declaring
 from learners._config.importing import imported
 from learners._config.labels import labels
@@ -16,7 +17,6 @@ from learners._config.settings import names_for, neutral_values, parse, value_ty
 from learners._data.catalogue import Catalogue
 from learners._data.description import describe
 from learners._data.split import split_classes
-from learners._errors import InputError
 from learners._networks import plugin_files, plugins
 from learners._resolving import preparing, vetting
 from learners._resolving.aligning import aligned, unequal_tests

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from learners._errors import InputError, exit_status
+from fewsweep_io.errors import InputError, exit_status
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,9 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
+from fewsweep_io.errors import exit_status
 from learners._config.assignments import assignments
 from learners._config.settings import Settings, parse
-from learners._errors import exit_status
 from learners._running.run import PrintedRun
 
 __all__ = ["main"]

@@ -3,7 +3,7 @@
 Public are the names in `__all__`, here and in modules without a leading underscore. The rest is internal.
 """
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._running.run import Run
 
 __all__ = ["InputError", "Run"]

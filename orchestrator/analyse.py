@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator._errors import InputError, exit_status
+from fewsweep_io.errors import InputError, exit_status
 from orchestrator._terminal.metric_options import names
 
 __all__ = ["main"]

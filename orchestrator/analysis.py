@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.stored_objective import with_all_meanings
 from orchestrator._statistics import best, effects, runs, scales, steps, tuning
 from orchestrator._statistics.contrasts import Code

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from orchestrator._errors import InputError, exit_status
+from fewsweep_io.errors import InputError, exit_status
 
 __all__ = ["main"]
 

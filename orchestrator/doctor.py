@@ -6,7 +6,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from orchestrator._errors import exit_status
+from fewsweep_io.errors import exit_status
 from orchestrator._sweeping import options as sweep_options
 
 __all__ = ["main"]

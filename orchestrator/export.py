@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from orchestrator._errors import InputError, exit_status
+from fewsweep_io.errors import InputError, exit_status
 
 if TYPE_CHECKING:
     from orchestrator._storage.records import Record

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator._errors import InputError, exit_status
+from fewsweep_io.errors import InputError, exit_status
 from orchestrator._planning.starters import writing
 from orchestrator._planning.starters.reading import Source
 

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from orchestrator._errors import exit_status
+from fewsweep_io.errors import exit_status
 
 __all__ = ["main"]
 

@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from orchestrator._errors import exit_status
+from fewsweep_io.errors import exit_status
 from orchestrator._sweeping.options import parser
 
 __all__ = ["main"]

@@ -3,12 +3,13 @@
 Public are the names in `__all__`. The others here are what `orchestrator` needs, and may change.
 """
 
+from fewsweep_io.errors import InputError as SpaceError
 from search_spaces._space.arguments import assigned, selection, with_arguments, with_data, without_level
 from search_spaces._space.files import BUILT_IN, built_in, dump, load, locate, read
 from search_spaces._space.fraction import FEWEST_SWITCHES
 from search_spaces._space.model import DATASET, Space, first_problem, validate
 from search_spaces._space.sections import MAX_TRIALS, Label, LevelLabel, Metric, Param, Tune
 from search_spaces._space.template import JSON_LINES, OF_THE_RUN, SPLIT_SEED, STEP_NAMES, Template, Word
-from search_spaces._space.values import SpaceError, among, label, matches, same, spelled, unknown
+from search_spaces._space.values import among, label, matches, same, spelled, unknown
 
 __all__ = ["Space", "SpaceError", "load"]

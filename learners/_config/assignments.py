@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from learners._errors import InputError
+from fewsweep_io.errors import InputError
 
 
 def assignments(texts: Sequence[str]) -> dict[str, str | None]:

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 from pydantic.fields import FieldInfo
 
-if TYPE_CHECKING:
-    from learners._config.settings import Settings
-
 NO_NEUTRAL = object()
+Condition = Callable[[Any], bool]
+"""Of a run's `Settings`, which are made of these declarations."""
 
 
 @dataclass(frozen=True)
 class Declaration:
     purpose: Purpose
     neutral: Any
-    applies: Callable[[Settings], bool] | None
+    applies: Condition | None
 
     @staticmethod
     def of(field: FieldInfo) -> Declaration:
@@ -39,7 +38,7 @@ class Purpose:
         description: str,
         *,
         neutral: Any = NO_NEUTRAL,
-        applies: Callable[[Settings], bool] | None = None,
+        applies: Condition | None = None,
         **limits: Any,
     ) -> Any:
         """`neutral` is the value that behaves as runs did before the setting existed. It stays out of run ids.
@@ -63,6 +62,6 @@ scoring = Purpose("scoring")
 """Changes how a trained model is scored. Runs that differ only in these can share one training."""
 
 
-def planning_only(s: Settings) -> bool:
+def planning_only(s: object) -> bool:
     """As `applies`, for a setting that has done its work before any run starts."""
     return False

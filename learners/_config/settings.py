@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, ValidationInfo, field_validator
 
+from fewsweep_io.errors import InputError
 from learners._config import registry
 from learners._config.declaring import NO_NEUTRAL, Declaration, Purpose, data, planning_only, scoring, split, training
 from learners._config.registry import NONE, ROLES, spellings
@@ -22,7 +23,6 @@ from learners._config.specs import (
     PoolingSpec,
     SamplerSpec,
 )
-from learners._errors import InputError
 
 LARGEST_IMAGE = 512
 

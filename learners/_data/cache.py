@@ -21,10 +21,11 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from fewsweep_io.cache import cache_root
+from fewsweep_io.errors import InputError
 from learners._data.catalogue import Catalogue
-from learners._data.digests import cache_root
 from learners._data.source import Chunk, ImageClass, Source, Unreadable
-from learners._errors import InputError, some
+from learners._data.wording import some
 
 _REVISION = 2  # raise it when a loader's output changes
 _PROGRESS_SECONDS = 5

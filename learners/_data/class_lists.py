@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from fewsweep_io.delimited import read_text
+from fewsweep_io.errors import InputError
 from learners._data.files import composed
 from learners._data.layouts import tables
 from learners._data.layouts.listing import PARTS, loosely
 from learners._data.source import Chunk, ImageClass, Sample, Source, Unreadable
-from learners._errors import InputError, some
+from learners._data.wording import some
 
 _MOST_BYTES = 64 << 20
 _SUFFIXES = (".txt", ".json", ".csv", ".tsv")
@@ -92,11 +94,9 @@ def _names(path: Path) -> list[str]:
         if path.suffix.lower() in (".csv", ".tsv"):
             names = [row["label"] for _, row in tables.rows(path, {"label": ("class", "class_name")}, ["label"])]
         else:
-            text = path.read_text(encoding="utf-8-sig")
+            text = read_text(path)
             lines = [line for line in text.splitlines() if not line.startswith("# ")]
             names = _json_names(path, text) if path.suffix.lower() == ".json" else lines
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"The list {path} cannot be read: {error.strerror}.") from None
     if not (names := list(dict.fromkeys(name.strip() for name in names if loosely(name)))):

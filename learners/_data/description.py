@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from learners._data.catalogue import Catalogue
 from learners._data.split import Split
-from learners._errors import some
+from learners._data.wording import some
 
 
 def describe(catalogue: Catalogue, split: Split) -> list[str]:

@@ -1,4 +1,4 @@
-"""Content hashes of source files, and the folder in which they and everything else are cached."""
+"""Content hashes of source files."""
 
 from __future__ import annotations
 
@@ -9,11 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("FEWSWEEP_CACHE") or user_cache_path("fewsweep")).resolve()
+from fewsweep_io.cache import cache_root
 
 
 def digest_files(root: Path, names: Sequence[str], most_bytes: float = math.inf) -> str:

@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from fewsweep_io.errors import InputError
 from learners._data.digests import digest_files
-from learners._errors import InputError
 
 MOST_FILES = 5_000_000
 MOST_FILE_BYTES = 1 << 30

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from fewsweep_io.errors import InputError
 from learners._data.class_lists import split_by_files
 from learners._data.datasets import (
     cifar_fs,
@@ -20,7 +21,6 @@ from learners._data.files import opened
 from learners._data.layouts import coco, cub, folders, manifest
 from learners._data.layouts.listing import Listing
 from learners._data.source import Source
-from learners._errors import InputError
 
 DEFAULT = "glyphs"
 _OWN = "class folders, a zip of them, a CSV or Parquet manifest, or COCO JSON"

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
+from fewsweep_io.errors import InputError
 from learners._data.files import Folder
 from learners._data.source import Box, Chunk, ImageClass, Sample, Source, Unreadable
-from learners._errors import InputError
 
 _CHUNK = 500
 _CHANGES = "FLIP_LEFT_RIGHT ROTATE_180 FLIP_TOP_BOTTOM TRANSPOSE ROTATE_270 TRANSVERSE ROTATE_90"

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import Settings
 from learners._config.streams import stream_seed
 from learners._data.catalogue import Catalogue
-from learners._errors import InputError
 
 LONG_TAIL_SHARE = 5  # the long-tail protocol takes one image in five as a reference
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fewsweep_io.errors import InputError
 from learners._data.catalogue import Catalogue
-from learners._errors import InputError, some
+from learners._data.wording import some
 from learners._fitting.copies import originals
 
 _MOST_NAMES = 12

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from learners._config.registry import LEARNERS
-from learners._errors import some
+from learners._data.wording import some
 from learners._fitting.accuracy import Accuracy, over_classes, over_images
 from learners._fitting.choosing import Choice
 from learners._fitting.folds import MOST_FOLDS

@@ -7,7 +7,7 @@ import platform
 
 import torch
 
-from learners._errors import InputError
+from fewsweep_io.errors import InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 

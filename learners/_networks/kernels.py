@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from learners._data.digests import cache_root
+from fewsweep_io.cache import cache_root
 
 _FLAGS = ("-O2", "-mavx2", "-mfma", "-ffp-contract=fast", "-fopenmp", "-fPIC", "-shared")
 _INSTRUCTION_SETS = {"AVX2": (), "AVX512": ("-mavx512f", "-mavx512dq")}  # by PyTorch's names

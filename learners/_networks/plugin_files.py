@@ -10,13 +10,13 @@ import sys
 from functools import cache
 from pathlib import Path
 
-_OURS = ("learners", "orchestrator", "search_spaces")
+from fewsweep_io.user_code import OUR_PACKAGES
 
 
 def _roots(top: str) -> list[Path]:
     """The folders from which a top-level name is imported."""
     try:
-        spec = None if top in _OURS or top in sys.stdlib_module_names else importlib.util.find_spec(top)
+        spec = None if top in OUR_PACKAGES or top in sys.stdlib_module_names else importlib.util.find_spec(top)
     except ValueError:  # such as __main__
         return []
     places = [] if spec is None else spec.submodule_search_locations or [spec.origin or "."]

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from fewsweep_io.errors import InputError
 from learners._config.importing import imported
 from learners._config.registry import ROLES
 from learners._config.settings import Settings
-from learners._errors import InputError
 from learners._networks import plugin_files
 
 # What a constructor receives, if it has a parameter of that name.

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import Settings
-from learners._errors import InputError
 from learners._networks import plugins
 from learners._networks.bases import BASES
 from learners._networks.learners.learner import Learner, References

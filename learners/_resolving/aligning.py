@@ -10,7 +10,7 @@ from learners._config import declaring
 from learners._config.settings import Settings, names_for, parse
 from learners._data.catalogue import Catalogue
 from learners._data.split import scored_minimum, split_classes
-from learners._errors import some
+from learners._data.wording import some
 
 _MOST_NAMED = 200
 _SIZE_SETTINGS = ("protocol", "score_shots", "reserved_shots")  # all that `scored_minimum` reads

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from fewsweep_io.errors import InputError
 from learners._config.budget import budget_name, refresh_cost, step_cost, step_count, two_stages
 from learners._config.registry import BACKBONES
 from learners._config.settings import Settings
 from learners._data.catalogue import Catalogue
 from learners._data.split import Split
-from learners._errors import InputError
 from learners._networks.shapes import FeatureMap
 from learners._resolving.combining import check_learner_fits
 

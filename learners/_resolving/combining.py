@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from fewsweep_io.errors import InputError
 from learners._config.query_counts import most_queries
 from learners._config.settings import Settings
 from learners._data.catalogue import Catalogue
 from learners._data.split import LONG_TAIL_SHARE, Split
-from learners._errors import InputError
 
 MOST_IMAGES = 16_384
 """Of a task that a learner sees whole. A matrix of all their pairs takes 1 GiB."""

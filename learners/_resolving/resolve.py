@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import parse
 from learners._data.catalogue import Catalogue
 from learners._data.split import split_classes
-from learners._errors import InputError
 from learners._networks import plugins, shapes
 from learners._resolving.checks import check
 from learners._resolving.conflicts import conflict

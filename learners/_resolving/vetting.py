@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import Settings
-from learners._errors import InputError
 from learners._networks import plugins
 
 if TYPE_CHECKING:

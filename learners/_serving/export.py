@@ -10,8 +10,8 @@ import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import Settings, parse
-from learners._errors import InputError
 from learners._networks.frozen import frozen_layers
 from learners._running import formats
 from learners._serving.model_files import Card, Preprocessing, packed

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from learners._errors import InputError, some
+from fewsweep_io.errors import InputError
+from learners._data.wording import some
 from learners._serving import inputs
 from learners._serving.inference import Network
 from learners._serving.model_files import Labelled

@@ -12,11 +12,11 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import Settings, parse
 from learners._data.files import Folder
 from learners._data.photographs import Photograph, oriented, rgb, squashed, upright
 from learners._data.source import Unreadable
-from learners._errors import InputError
 from learners._networks import plugin_files, plugins
 from learners._networks.building import restored_model
 from learners._networks.device import choose_device

@@ -11,12 +11,12 @@ from typing import Any
 
 from PIL import Image
 
+from fewsweep_io.errors import InputError
 from learners._data.files import Folder, is_image, opened
 from learners._data.finding import own_images
 from learners._data.layouts import manifest, tables
 from learners._data.layouts.listing import loosely
 from learners._data.layouts.locating import located
-from learners._errors import InputError
 
 Inputs = tuple[list[Any], list[str], list[str]]
 _HERE = Folder(Path())

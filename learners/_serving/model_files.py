@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, Validati
 from safetensors import SafetensorError
 from torch import Tensor
 
-from learners._errors import InputError
+from fewsweep_io.errors import InputError
 
 FORMAT_VERSION = 1
 WEIGHTS, CARD = "model.safetensors", "model.json"

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from learners._errors import InputError
+from fewsweep_io.errors import InputError
 
 _COLUMNS = [("path", pa.string()), ("rank", pa.int64()), ("label", pa.string()), ("probability", pa.float64())]
 _SCHEMA = pa.schema(_COLUMNS, {"fewsweep_format_version": "1"})

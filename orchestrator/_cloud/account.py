@@ -10,9 +10,9 @@ from typing import Any
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, WaiterError
 
+from fewsweep_io.errors import Halt, InputError
 from orchestrator._cloud.config import ClusterConfig
 from orchestrator._cloud.costs import costs, quota_warnings
-from orchestrator._errors import Halt, InputError
 
 STACK = "fewsweep"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML, YAMLError
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 
 
 @dataclass(frozen=True)

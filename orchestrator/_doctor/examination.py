@@ -7,8 +7,8 @@ import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from fewsweep_io.errors import Halt, InputError
 from orchestrator._doctor.findings import FAILURE, OK, WARNING, Finding, of_disk, of_node
-from orchestrator._errors import Halt, InputError
 from orchestrator._running import machine, signals
 from orchestrator._running.ray.capacity import Autoscaler
 from orchestrator._running.ray.cluster import connected
@@ -17,7 +17,6 @@ from orchestrator._storage.scratch import scratch_folder
 from orchestrator._storage.store import Store, without_secrets
 from orchestrator._sweeping.request import Request
 from orchestrator._terminal.progress import quiet
-from search_spaces import SpaceError
 
 Section = tuple[str, Iterable[Finding]]
 
@@ -41,7 +40,7 @@ def _sections(options: argparse.Namespace, seconds: float) -> Iterator[Section]:
     try:
         request = Request(options, "")
         yield "The sweep", [*_plan(request), _output(request.store)]
-    except (InputError, SpaceError) as error:
+    except InputError as error:
         yield "The sweep", [Finding(FAILURE, "plan", str(error), "Mend that first. Until then no training is tried.")]
     try:
         with scratch_folder() as scratch, connected(options.address, 1):

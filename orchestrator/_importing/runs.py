@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.delimited import Row
+from fewsweep_io.errors import InputError
 from orchestrator._importing import values
-from orchestrator._importing.sheet import Row, Sheet
+from orchestrator._importing.sheet import Sheet
 from search_spaces import label, unknown
 
 _FAILED = ("failed", "fail", "crashed", "diverged", "error", "errored")

@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator._errors import InputError
+from fewsweep_io import delimited
+from fewsweep_io.delimited import Row
+from fewsweep_io.errors import InputError
 from search_spaces import spelled, unknown
 
 MOST_BYTES, MOST_ROWS = 500 * 2**20, 1_000_000
-_TITLE_LINES = 50  # above the header, at most
-_SEPARATORS = ",;\t|"
 _TRACKER_PREFIX = r"^(params|metrics|tags|config|summary)[./]"
-
-
-@dataclass(frozen=True)
-class Row:
-    place: str  # "line 7"
-    values: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -69,10 +60,8 @@ def read(path: Path, wanted: Sequence[str]) -> Sheet:
             raise InputError(f"{path} is past the limit of {MOST_BYTES // 2**20} MB. Export fewer columns.")
         if path.suffix.lower() in (".parquet", ".pq"):
             return _parquet(path)
-        return _csv(str(path), path.read_text(encoding="utf-8-sig"), wanted)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8, or as a .parquet file.") from None
-    except (OSError, pa.ArrowException, csv.Error) as error:
+        return _csv(str(path), delimited.read_text(path), wanted)
+    except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
@@ -95,31 +84,9 @@ def _parquet(path: Path) -> Sheet:
     return Sheet(str(path), table.column_names, rows)
 
 
-def _lines(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    for values in reader:
-        if any(value.strip() for value in values):
-            yield Row(f"line {reader.line_num}", [value.strip() for value in values])
-
-
 def _csv(name: str, text: str, wanted: Sequence[str]) -> Sheet:
     _check_length(name, text.count("\n"))
-    candidates = [
-        (sum(bool(_columns_named(column, row.values)) for column in wanted), len(row.values), -index, separator)
-        for separator in _SEPARATORS
-        for index, row in enumerate(itertools.islice(_lines(text, separator), _TITLE_LINES))
-    ]
-    if not candidates:
+    table = delimited.parse(text, name, lambda names: sum(bool(_columns_named(column, names)) for column in wanted))
+    if not table.header:
         raise InputError(f"{name} is empty. It needs a header, and a row for each run.")
-    *_, above, separator = max(candidates)
-    header, *rows = itertools.islice(_lines(text, separator), -above, None)
-    width, kept = len(header.values), []
-    for row in rows:
-        if any(row.values[width:]):
-            raise InputError(
-                f"{name}, {row.place}: there are {len(row.values)} values for {width} columns. Put quotes round a "
-                f"value that holds {separator!r}."
-            )
-        if row.values != header.values:  # as where two exports were joined
-            kept.append(Row(row.place, [*row.values, *[""] * width][:width]))
-    return Sheet(name, list(header.values), kept, separator)
+    return Sheet(name, table.header, list(table.rows), table.separator)

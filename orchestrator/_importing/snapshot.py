@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._importing.runs import ImportedRun, Importer
 from orchestrator._statistics.design import Design
 from orchestrator._storage.manifest import Manifest, Meanings, PlannedCell

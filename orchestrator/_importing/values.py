@@ -8,8 +8,9 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from orchestrator._errors import InputError
-from orchestrator._importing.sheet import Row, Sheet
+from fewsweep_io.delimited import Row
+from fewsweep_io.errors import InputError
+from orchestrator._importing.sheet import Sheet
 from search_spaces import spelled
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"

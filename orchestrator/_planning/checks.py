@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._storage.columns import FIXED_COLUMNS
 from orchestrator.hooks import Hooks
 from search_spaces import Space

@@ -6,7 +6,7 @@ import filecmp
 from collections.abc import Iterable
 from dataclasses import replace
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.data import Data
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._storage.ids import digest, digest_files

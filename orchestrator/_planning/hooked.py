@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.bundles import Bundle, data_files
 from orchestrator._planning.data import Data, plain_data
 from orchestrator._planning.importing import checked_call

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.cells import Cell
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._planning.layout import parameter_ranges

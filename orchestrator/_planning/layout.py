@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning import search
 from orchestrator._planning.cells import Cell, Study
 from orchestrator._planning.checks import check_names

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
+from fewsweep_io.user_code import OUR_PACKAGES
 from orchestrator._planning.bundles import Bundle, python_files
 from orchestrator._planning.data import Data
 from orchestrator._planning.hooked import AnyObjective
@@ -80,5 +81,5 @@ class Objective(AnyObjective):
     def _neighbours(self) -> list[str]:
         paths = [Path(file) for file in self._imported if isinstance(file, str) and file.endswith(".py")]
         names = [path.relative_to(self.root) for path in paths if path.is_relative_to(self.root) and path.is_file()]
-        ours = {"orchestrator", "search_spaces"}
+        ours = set(OUR_PACKAGES) - {"learners"}  # whose code can change an objective's numbers
         return [n.as_posix() for n in names if "site-packages" not in n.parts and n.parts[0] not in ours]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.cells import Cell, Study
 from orchestrator._planning.checks import check_space
 from orchestrator._planning.data import Data

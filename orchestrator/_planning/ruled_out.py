@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.datasets import Datasets
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._storage.records import Settings

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Record, Settings
 from search_spaces import MAX_TRIALS, Metric, Param, Tune

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.meanings import meanings
 from orchestrator._planning.objective import Objective
 from orchestrator._storage.snapshot import Snapshot

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._report import caveats, method, winners
 from orchestrator._report.formats import Entry, Table
 from orchestrator._report.names import Names

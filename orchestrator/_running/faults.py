@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from orchestrator._errors import Halt
+from fewsweep_io.errors import Halt
 from orchestrator._planning.agenda import Agenda
 from orchestrator._storage.records import Record, Settings, cause
 

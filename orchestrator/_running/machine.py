@@ -10,8 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from fewsweep_io.cache import cache_root
 from orchestrator._running.execute import package_versions
 from orchestrator._storage.ids import digest_files
 
@@ -33,10 +32,6 @@ class Machine:
     headers_problem: str | None
     cache: Disk
     temporary: Disk
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("FEWSWEEP_CACHE") or user_cache_path("fewsweep"))
 
 
 def disk(path: Path) -> Disk:
@@ -79,6 +74,6 @@ def survey() -> Machine:
         has_nvidia_card=_has_nvidia_card(),
         compiler_problem=compiler_problem,
         headers_problem=None if compiler_problem else _compile("#include <Python.h>\n"),
-        cache=disk(cache_folder()),
+        cache=disk(cache_root()),
         temporary=disk(Path(tempfile.gettempdir())),
     )

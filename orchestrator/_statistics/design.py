@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._statistics import contrasts
 from orchestrator._statistics.contrasts import Code, Contrast, Term
 from search_spaces import label, same, spelled, unknown

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 
 from filelock import FileLock, Timeout
 
-from orchestrator._errors import Halt, InputError
+from fewsweep_io.errors import Halt, InputError
 from orchestrator._storage.store import Store
 
 BEAT_SECONDS, STALE_SECONDS = 2.0, 12.0

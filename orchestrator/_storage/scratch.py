@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator._errors import Halt
+from fewsweep_io.errors import Halt
 
 _PREFIX = "fewsweep-"
 _NAME_BYTES = len(f"/{_PREFIX}") + 8

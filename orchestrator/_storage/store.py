@@ -17,7 +17,7 @@ from urllib.parse import quote
 from pyarrow import ArrowException, fs
 from pydantic import ValidationError
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.migration import migrated
 from orchestrator._storage.records import FORMAT_VERSION, Proposal, Record, Stored, checkpoint_name

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._report import write_report
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._terminal.progress import if_still_read

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from orchestrator._errors import Halt
+from fewsweep_io.errors import Halt
 from orchestrator._running import tracking
 from orchestrator._running.allowance import Allowance
 from orchestrator._storage.amounts import duration

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.bundles import Bundle
 from orchestrator._planning.importing import checked_call
 from orchestrator._planning.plan import Plan

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import search_spaces
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.plan import Plan
 from orchestrator._running.command import command_of, objective_of
 from orchestrator._running.execute import Context

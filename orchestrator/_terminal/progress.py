@@ -15,7 +15,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator._errors import abandon
+from fewsweep_io.errors import abandon
 from orchestrator._storage.scratch import scratch_folder
 from orchestrator._storage.store import Store
 

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fewsweep_io.errors import InputError
 from search_spaces._space.files import overridden, parse
 from search_spaces._space.model import DATASET, Space, dataset_levels, validate
-from search_spaces._space.values import SpaceError, among, matches, same, spelled, unknown
+from search_spaces._space.values import among, matches, same, spelled, unknown
 
 
 def with_data(space: Space, data: str | Sequence[str] | None) -> Space:
@@ -31,7 +32,7 @@ def with_arguments(space: Space, assignments: Sequence[str], seeds: int | str | 
     for assignment in assignments:
         name, text = _split("--set", assignment, [*space.factors, *space.tune.params, *space.fixed])
         if name in space.factors:
-            raise SpaceError(f"{name} is a factor, which --set cannot fix. Use --only {name}={text}.")
+            raise InputError(f"{name} is a factor, which --set cannot fix. Use --only {name}={text}.")
         fixed[name] = _value(text)
     cases = [{"when": c.when, "fixed": {k: v for k, v in c.fixed.items() if k not in fixed}} for c in space.cases]
     changes: dict[str, Any] = {"fixed": fixed, "cases": cases}
@@ -82,14 +83,14 @@ def selection(space: Space, narrowings: Sequence[str]) -> dict[str, list[Any]]:
         parts = [texts] if texts in levels else _parts(texts)
         only.setdefault(name, []).extend(_level(name, part, levels) for part in parts)
     if not any(matches(levels, only) for levels in space.cells()):
-        raise SpaceError("--only leaves no cell that the space does not exclude. Name other levels.")
+        raise InputError("--only leaves no cell that the space does not exclude. Name other levels.")
     return only
 
 
 def _split(flag: str, assignment: str, names: Iterable[str]) -> tuple[str, str]:
     name, _, text = (part.strip() for part in assignment.partition("="))
     if not name or not text:
-        raise SpaceError(f"{flag} {assignment} is incomplete. Write it as {flag} NAME=VALUE.")
+        raise InputError(f"{flag} {assignment} is incomplete. Write it as {flag} NAME=VALUE.")
     return next((known for known in names if known.lower() == name.lower()), name), text
 
 
@@ -112,7 +113,7 @@ def _value(text: str) -> Any:
         if value is None or isinstance(value, str | int | float | list):
             return value
     if re.fullmatch(r"-?\d+,\d+", text):
-        raise SpaceError(f"{text} is ambiguous. Write a number with a point, a list in brackets, or text in quotes.")
+        raise InputError(f"{text} is ambiguous. Write a number with a point, a list in brackets, or text in quotes.")
     return text
 
 

@@ -13,8 +13,9 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
+from fewsweep_io.errors import InputError
 from search_spaces._space.model import Space, validate
-from search_spaces._space.values import SpaceError, lower_keys, unknown
+from search_spaces._space.values import lower_keys, unknown
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
@@ -27,7 +28,7 @@ def built_in() -> list[str]:
 
 
 def load(space: str | os.PathLike[str], budget: str = "quick") -> Space:
-    """A built-in space by name, or a space file, with `budget` applied. Raises `SpaceError`."""
+    """A built-in space by name, or a space file, with `budget` applied. Raises `InputError`."""
     return read(locate(os.fspath(space)), budget)[0]
 
 
@@ -36,22 +37,22 @@ def locate(space: str) -> Path:
         return BUILT_IN / f"{space.lower()}.yaml"
     if (path := Path(space).expanduser()).is_file():
         return path
-    raise SpaceError(f"{unknown('space or file', space, built_in())} Or give the path of a YAML file.")
+    raise InputError(f"{unknown('space or file', space, built_in())} Or give the path of a YAML file.")
 
 
 def read(path: Path, budget: str) -> tuple[Space, str | None]:
     """The space, and the name of the budget if the file defines it. Without that, quick and full run it as written."""
     if path.stat().st_size > MAX_BYTES:
-        raise SpaceError(f"{path} is past the limit of {MAX_BYTES:,} bytes for a space file. Is it the right file?")
+        raise InputError(f"{path} is past the limit of {MAX_BYTES:,} bytes for a space file. Is it the right file?")
     try:
         values = parse(path.read_bytes(), str(path))
     except OSError as error:
-        raise SpaceError(f"{path} cannot be read: {error.strerror}.") from None
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     if not isinstance(values, dict):
-        raise SpaceError(f"{path} holds no space. The smallest is `factors: {{learner: [pn, mn]}}`.")
+        raise InputError(f"{path} holds no space. The smallest is `factors: {{learner: [pn, mn]}}`.")
     values = lower_keys(values)
     if isinstance(version := values.get("format_version"), int) and version > FORMAT_VERSION:
-        raise SpaceError(f"{path} has format {version}, and this fewsweep reads up to {FORMAT_VERSION}. Upgrade it.")
+        raise InputError(f"{path} has format {version}, and this fewsweep reads up to {FORMAT_VERSION}. Upgrade it.")
     budgets = lower_keys(_mapping(values.pop("budgets", None), f"{path}: budgets"))
     # Every budget is checked, so that a typo in `full` shows while its owner is still trying `quick`.
     spaces = {
@@ -98,9 +99,9 @@ def parse(text: bytes | str, origin: str) -> Any:
             cure = "Put text that has a backslash in single quotes."
         elif "mapping values are not allowed" in problem or "but got ':'" in problem:
             cure = f"Check the indentation, and put text that has a colon in single quotes. {cure}"
-        raise SpaceError(f"{origin}{line} is not valid YAML: {problem}. {cure}") from None
+        raise InputError(f"{origin}{line} is not valid YAML: {problem}. {cure}") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise SpaceError(f"{origin} is not YAML in UTF-8: {str(error).splitlines()[0]}.") from None
+        raise InputError(f"{origin} is not YAML in UTF-8: {str(error).splitlines()[0]}.") from None
 
 
 def dump(space: Space) -> str:
@@ -114,7 +115,7 @@ def dump(space: Space) -> str:
 
 def _mapping(value: Any, where: str) -> dict[Any, Any]:
     if value is not None and not isinstance(value, dict):
-        raise SpaceError(f"{where} must hold `name: value` pairs.")
+        raise InputError(f"{where} must hold `name: value` pairs.")
     return value or {}
 
 

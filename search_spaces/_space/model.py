@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_serializer, field_validator, model_validator
 
+from fewsweep_io.errors import InputError
 from search_spaces._space.commands import check_metrics, checked_template, with_default_metric
 from search_spaces._space.fraction import FEWEST_SWITCHES, MOST_SWITCHES, Fraction
 from search_spaces._space.sections import MAX_SEEDS, AutoSeeds, Case, Label, Metric, Published, Section, Tune
@@ -21,7 +22,6 @@ from search_spaces._space.values import (
     Levels,
     Names,
     Size,
-    SpaceError,
     Text,
     Value,
     among,
@@ -355,4 +355,4 @@ def validate(values: Mapping[str, Any], origin: str) -> Space:
     try:
         return Space.model_validate(values)
     except ValidationError as error:
-        raise SpaceError(f"{origin}: {first_problem(error).rstrip('.')}.") from None
+        raise InputError(f"{origin}: {first_problem(error).rstrip('.')}.") from None

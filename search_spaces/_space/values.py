@@ -12,11 +12,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from fewsweep_io.errors import InputError
+
 MAX_ITEMS, MAX_DEPTH = 100_000, 10  # of one value that is a list
-
-
-class SpaceError(ValueError):
-    """A space that cannot be used. The message names the cause and the cure."""
 
 
 def spelled(value: object) -> str:
@@ -49,17 +47,17 @@ def matches(levels: Mapping[str, Any], rule: Mapping[str, Any]) -> bool:
     return all(among(levels[name], listed(wanted)) for name, wanted in rule.items())
 
 
-def unknown(kind: str, name: object, known: Iterable[object]) -> SpaceError:
+def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     names = [spelled(option) for option in known]
     close = difflib.get_close_matches(spelled(name).lower(), names, n=1)
     hint = f"Did you mean {close[0]}? " if close else ""
-    return SpaceError(f"There is no {kind} {spelled(name)!r}. {hint}Choose from: {', '.join(names[:50]) or '(none)'}.")
+    return InputError(f"There is no {kind} {spelled(name)!r}. {hint}Choose from: {', '.join(names[:50]) or '(none)'}.")
 
 
 def lower_keys(values: Mapping[Any, Any]) -> dict[str, Any]:
     lowered = {str(key).lower(): value for key, value in values.items()}
     if len(lowered) < len(values):
-        raise SpaceError(f"Two of the keys {', '.join(map(str, values))} differ only in case. Remove one.")
+        raise InputError(f"Two of the keys {', '.join(map(str, values))} differ only in case. Remove one.")
     return lowered
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from fewsweep_io.user_code import OUR_PACKAGES
 from tests.cluster.conftest import ROOT
 from tests.orchestrator.fixtures import numbers
 
@@ -53,7 +54,7 @@ def installed(tmp_path_factory):
 
 
 def files(root):
-    paths = (path for name in ("learners", "orchestrator", "search_spaces") for path in (root / name).rglob("*"))
+    paths = (path for name in OUR_PACKAGES for path in (root / name).rglob("*"))
     return {p.relative_to(root): p.read_bytes() for p in paths if p.is_file() and p.suffix != ".pyc"}
 
 

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from fewsweep_io.cache import cache_root
+from fewsweep_io.errors import InputError
 from learners._data.class_lists import Benchmark
 from learners._data.datasets import pickles
-from learners._data.digests import cache_root, digest_files
+from learners._data.digests import digest_files
 from learners._data.photographs import squashed
 from learners._data.source import Chunk, ImageClass, Sample, Source
-from learners._errors import InputError
 
 _FOLDER = "cifar-100-python"
 _BATCHES = ("test", "train")  # in the order of class folders under these names, so that both give one fingerprint

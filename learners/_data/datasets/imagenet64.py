@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from fewsweep_io.errors import InputError
 from learners._data.datasets import pickles
 from learners._data.datasets.wordnet import group_of_label
 from learners._data.digests import digest_files
 from learners._data.source import Chunk, ImageClass, Sample, Source
-from learners._errors import InputError
 
 HELP = (
     "Get the 64×64 downsampled ImageNet from image-net.org. The folder, or its subfolders, hold "

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from PIL import Image
 
+from fewsweep_io.errors import InputError
 from learners._data.files import Folder
 from learners._data.layouts import tables
 from learners._data.photographs import Photograph, photograph_source
 from learners._data.source import Box, ImageClass, Source
-from learners._errors import InputError
 
 HELP = (
     "Build it from ILSVRC 2012 (image-net.org). The folder holds train.csv, val.csv and test.csv, with the columns "

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from fewsweep_io.cache import cache_root
+from fewsweep_io.errors import InputError
 from learners._data.class_lists import Benchmark
-from learners._data.digests import cache_root
 from learners._data.files import Folder, Zip
 from learners._data.source import Box, Chunk, ImageClass, Sample, Source, Unreadable
-from learners._errors import InputError
 
 _TURNS = (0, 90, 180, 270)
 _PARTS = ("images_background", "images_evaluation")

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from fewsweep_io.errors import InputError
 from learners._data.datasets import omniglot
 from learners._data.files import Folder, opened
 from learners._data.source import Chunk, ImageClass, Sample, Source
-from learners._errors import InputError
 
 HELP = (
     "Get python/one-shot-classification/all_runs.zip from github.com/brendenlake/omniglot, and give the zip or the "

@@ -5,11 +5,11 @@ from __future__ import annotations
 import posixpath
 from pathlib import Path
 
+from fewsweep_io.errors import InputError
 from learners._data.datasets.wordnet import group_of_wnid
 from learners._data.files import opened
 from learners._data.photographs import Photograph, photograph_source
 from learners._data.source import ImageClass, Source
-from learners._errors import InputError
 
 HELP = (
     "Get tiny-imagenet-200.zip from cs231n.stanford.edu, and give the zip or its folder. "

@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fewsweep_io.errors import InputError
 from learners._data.files import check_size, composed
 from learners._data.layouts.listing import Entry, Listing, in_fractions, loosely
 from learners._data.layouts.locating import located
 from learners._data.photographs import Photograph
 from learners._data.source import Box, ImageClass
-from learners._errors import InputError, some
+from learners._data.wording import some
 
 
 def read(paths: Sequence[Path]) -> tuple[dict[Any, ImageClass], list[Photograph], list[str]]:

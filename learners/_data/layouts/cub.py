@@ -5,10 +5,10 @@ from __future__ import annotations
 import glob
 from collections import Counter
 
+from fewsweep_io.errors import InputError
 from learners._data.files import Folder
 from learners._data.layouts.listing import Entry, Listing
 from learners._data.photographs import Photograph
-from learners._errors import InputError
 
 _LABELS = "image_class_labels.txt"
 

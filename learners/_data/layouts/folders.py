@@ -6,10 +6,11 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from fewsweep_io.errors import InputError
 from learners._data.files import Folder, composed, is_image
 from learners._data.layouts.listing import PARTS, Entry, Listing, loosely
 from learners._data.photographs import Photograph
-from learners._errors import InputError, some
+from learners._data.wording import some
 
 _LISTS = (".csv", ".tsv", ".parquet", ".json")
 _Place = tuple[str, ...]

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fewsweep_io.errors import InputError
 from learners._data.files import Folder, path_order
 from learners._data.photographs import Photograph, photograph_source
 from learners._data.source import Box, ImageClass, Source
-from learners._errors import InputError, some
+from learners._data.wording import some
 
 PARTS = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from fewsweep_io.errors import InputError
 from learners._data.files import Folder, composed
-from learners._errors import InputError
 
 
 def located(listing: Path, roots: Sequence[Path], names: Iterable[str]) -> tuple[Folder, dict[str, str]]:

@@ -6,13 +6,13 @@ import math
 import re
 from pathlib import Path
 
+from fewsweep_io.errors import InputError
 from learners._data.files import composed
 from learners._data.layouts import tables
 from learners._data.layouts.listing import PARTS, Entry, Listing, in_fractions, loosely
 from learners._data.layouts.locating import located
 from learners._data.photographs import Photograph
 from learners._data.source import Box
-from learners._errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 PATH = {"path": ("file", "filename", "filepath", "image", "image_path")}

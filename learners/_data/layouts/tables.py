@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import itertools
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from fewsweep_io import delimited
+from fewsweep_io.errors import InputError
 from learners._data.files import MOST_FILES, check_size
-from learners._errors import InputError
 
-_HEADER_LINES = 100
 _LIST_COLUMNS = ("box", "bbox")
-_END = "\ufffe"  # no character; a last line that an open quote would swallow
 Row = tuple[str, dict[str, str]]
 """Where it stands, and its cells by column."""
 
@@ -29,15 +25,24 @@ def rows(
     """
     check_size(path, path.stat().st_size)
     names = {_plain(other): name for name, others in columns.items() for other in (name, *others)}
-    read = _parquet if path.suffix.lower() == ".parquet" else _text
-    header, body = read(path, names, required)
+
+    def is_header(cells: list[str]) -> bool:
+        return set(required) <= {names.get(_plain(cell)) for cell in cells}
+
+    if path.suffix.lower() == ".parquet":
+        header, body = _parquet(path, names)
+    else:
+        table = delimited.parse(delimited.read_text(path), path, is_header, ignore_extra=unread is None)
+        header, body = table.header, table.rows
+    if not is_header(header):
+        raise InputError(
+            f"{path} has no header with the columns {' and '.join(required)}. Add that line, or rename them."
+        )
     places = _places(path, header, names)
     if unread is not None:
         unread += [cell.strip() for place, cell in enumerate(header) if place not in places.values() and cell.strip()]
-    for where, cells in body:
-        row = {name: cells[place].strip() if place < len(cells) else "" for name, place in places.items()}
-        if unread is not None and any(map(str.strip, cells[len(header) :])):
-            raise InputError(f"{where} has more cells than the header. Put text that holds the separator in quotes.")
+    for line in body:
+        where, row = f"{path}, {line.place}", {name: line.values[place] for name, place in places.items()}
         if all(names.get(_plain(row[name])) in required for name in required):  # a header again
             if any(names.get(_plain(text)) != name for name, text in row.items()):
                 raise InputError(f"{where} is a second header, with other columns than the first. Make them alike.")
@@ -70,48 +75,7 @@ def _check_once(path: Path, columns: list[str]) -> None:
         raise InputError(f"{path} has two columns named {twice[0]}. Remove or rename one.")
 
 
-def _lacks_header(path: Path, required: Sequence[str]) -> InputError:
-    return InputError(f"{path} has no header with the columns {' and '.join(required)}. Add that line, or rename them.")
-
-
-def _text(
-    path: Path, names: Mapping[str, str], required: Sequence[str]
-) -> tuple[list[str], Iterable[tuple[str, list[str]]]]:
-    try:
-        file = io.StringIO(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from None
-
-    def body(start: int, separator: str) -> Iterator[tuple[str, list[str]]]:
-        reader, line = csv.reader(itertools.chain(file, [_END]), delimiter=separator, skipinitialspace=True), 0
-        try:
-            for cells in reader:
-                if cells == [_END]:
-                    return
-                if reader.line_num > line + 1 and _swallows_a_row(cells, separator, len(header)):
-                    raise csv.Error("a quote is not closed")
-                yield f"{path}, line {start + line + 1}", cells
-                line = reader.line_num
-        except csv.Error as error:
-            raise InputError(f"{path}, line {start + line + 1} cannot be read: {error}. Mend it.") from None
-
-    for start, line in enumerate(itertools.islice(file, _HEADER_LINES), 1):
-        headers = [(next(csv.reader([line[:100_000]], delimiter=s, skipinitialspace=True), []), s) for s in ",;\t|"]
-        header, separator = max(headers, key=lambda pair: sum(_plain(cell) in names for cell in pair[0]))
-        if set(required) <= {names.get(_plain(cell)) for cell in header}:
-            return header, body(start, separator)
-    raise _lacks_header(path, required)
-
-
-def _swallows_a_row(cells: list[str], separator: str, columns: int) -> bool:
-    """A note may span lines, but a cell that goes on with a line like a row comes from a stray quote."""
-    lines = [line for cell in cells for line in cell.split("\n")[1:] if line]
-    return cells[-1].endswith(_END) or any(line.count(separator) >= columns - 1 for line in lines)
-
-
-def _parquet(
-    path: Path, names: Mapping[str, str], required: Sequence[str]
-) -> tuple[list[str], Iterable[tuple[str, list[str]]]]:
+def _parquet(path: Path, names: Mapping[str, str]) -> tuple[list[str], Iterator[delimited.Row]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -119,8 +83,6 @@ def _parquet(
         file = pq.ParquetFile(path)
         known = [name for name in file.schema_arrow.names if _plain(name) in names]
         header = known + [name for name in file.schema_arrow.names if name not in known]
-        if not set(required) <= {names[_plain(name)] for name in known}:
-            raise _lacks_header(path, required)
         _check_once(path, known)
         for field in map(file.schema_arrow.field, known):
             if pa.types.is_struct(field.type) or pa.types.is_binary(field.type):
@@ -132,8 +94,12 @@ def _parquet(
         values = zip(*(column.to_pylist() for column in file.read(known).columns), strict=True)
     except pa.ArrowException as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from None
-    numbered = ((f"{path}, row {number}", zip(known, row, strict=True)) for number, row in enumerate(values, 1))
-    return header, ((where, [_cell(where, column, value) for column, value in row]) for where, row in numbered)
+
+    def row(place: str, cells: Iterable[object]) -> delimited.Row:
+        texts = [_cell(f"{path}, {place}", column, value).strip() for column, value in zip(known, cells, strict=True)]
+        return delimited.Row(place, texts)
+
+    return header, (row(f"row {number}", cells) for number, cells in enumerate(values, 1))
 
 
 def _cell(where: str, column: str, value: object) -> str:

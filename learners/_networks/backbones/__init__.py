@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import torch
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import Settings
-from learners._errors import InputError
 from learners._networks import plugins
 from learners._networks.backbones.backbone import Backbone, map_shape
 from learners._networks.backbones.encoder import Encoder, Kind, kind_for

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from learners._errors import InputError
+from fewsweep_io.errors import InputError
 
 
 class Backbone(nn.Module):

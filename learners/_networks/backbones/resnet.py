@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from fewsweep_io.errors import InputError
 from learners._config.registry import BACKBONES
-from learners._errors import InputError
 from learners._networks.backbones.backbone import Backbone, Stem
 from learners._networks.backbones.head import conv_head
 

@@ -6,7 +6,7 @@ import difflib
 from functools import cache
 from typing import Any
 
-from learners._errors import InputError
+from fewsweep_io.errors import InputError
 
 
 @cache

@@ -11,8 +11,8 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import Settings
-from learners._errors import InputError
 from learners._networks.backbones import weights
 from learners._networks.backbones.backbone import Backbone, map_shape
 from learners._networks.backbones.head import linear_head

@@ -8,9 +8,9 @@ import tempfile
 from functools import lru_cache
 from pathlib import Path
 
+from fewsweep_io.cache import cache_root
+from fewsweep_io.errors import InputError
 from learners._config.settings import Settings
-from learners._data.digests import cache_root
-from learners._errors import InputError
 from learners._networks.backbones.timm_facts import configuration
 
 _HASH_LENGTH = 16

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 
 MAX_BYTES = 1 << 22
 _METRIC = r"(?:acc|accuracy|loss|error|score|f1|auc|top\d|mse|rmse|mae|bleu|ppl|perplexity|reward)"

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.bundles import data_files
 from orchestrator._storage.ids import digest, digest_files
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import ast
-import csv
-import io
+import contextlib
 import itertools
 import json
 import re
@@ -13,6 +12,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from fewsweep_io import delimited
+from fewsweep_io.errors import InputError
 from search_spaces import STEP_NAMES
 
 Point = dict[str, Any]  # numbers by name, and text where a number was expected
@@ -44,11 +45,11 @@ def _python_dict(line: str) -> Any:
 
 def in_file(path: Path, finished: bool) -> list[Point]:
     """While the program runs, its last line may be cut short, and is left for later."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = delimited.read_text(path, errors="replace")
     text = text if finished else text[: text.rfind("\n") + 1]
     if path.suffix.lower() == ".csv":
-        rows = csv.DictReader(io.StringIO(text), skipinitialspace=True)
-        return [_flat({name.strip(): cell for name, cell in row.items() if name and cell}) for row in rows]
+        rows = _csv_rows(path, text, finished)
+        return [_flat({name: cell for name, cell in row.items() if name and cell}) for row in rows]
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError):
@@ -58,6 +59,12 @@ def in_file(path: Path, finished: bool) -> list[Point]:
     histories = {name: values for name, values in whole.items() if isinstance(values, list)}
     steps = [dict(zip(histories, values, strict=True)) for values in itertools.zip_longest(*histories.values())]
     return [_flat(point) for point in (*steps, whole)]
+
+
+def _csv_rows(path: Path, text: str, finished: bool) -> Iterator[dict[str, str]]:
+    with contextlib.nullcontext() if finished else contextlib.suppress(InputError):  # a quote may yet be closed
+        table = delimited.parse(text, path, ignore_extra=True)
+        yield from (dict(zip(table.header, row.values, strict=True)) for row in table.rows)
 
 
 def _flat(values: Mapping[Any, Any], prefix: str = "") -> Point:

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 from orchestrator._planning.bundles import Bundle, python_files
 from orchestrator._planning.checks import check_names
 from orchestrator._planning.data import Data

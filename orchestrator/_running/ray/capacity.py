@@ -13,7 +13,7 @@ import psutil
 import ray
 from ruamel.yaml import YAML
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 
 DEFAULT_GPU_SHARE = 0.25
 _MAX_SLOTS = 1000

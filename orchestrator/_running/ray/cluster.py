@@ -13,7 +13,7 @@ from pathlib import Path
 
 import ray
 
-from orchestrator._errors import Halt, InputError
+from fewsweep_io.errors import Halt, InputError
 from orchestrator._running import signals
 from orchestrator._running.ray import internals
 from orchestrator._storage.scratch import scratch_folder

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from orchestrator._errors import Halt
+from fewsweep_io.errors import Halt
 from orchestrator._planning.agenda import Agenda
 from orchestrator._running.allowance import Allowance
 from orchestrator._running.desk import Desk, RunFiles

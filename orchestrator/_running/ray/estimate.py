@@ -13,7 +13,7 @@ from typing import Any
 import ray
 from ray.util import ActorPool
 
-from orchestrator._errors import Halt
+from fewsweep_io.errors import Halt
 from orchestrator._planning import search
 from orchestrator._planning.agenda import Agenda
 from orchestrator._planning.plan import Plan

@@ -15,9 +15,9 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from fewsweep_io.cache import cache_root
 from orchestrator._planning.bundles import Bundle
 from orchestrator._running.execute import Context, StorageFault
-from orchestrator._running.machine import cache_folder
 from orchestrator._storage.records import Record
 from orchestrator._storage.store import Store
 
@@ -108,7 +108,7 @@ class Relay:
         """The bundle's entry on this node. Other nodes than the driver's copy it into their cache, once."""
         if self.on_driver_node:
             return bundle.root / bundle.entry
-        folder = cache_folder() / "bundles" / bundle.key
+        folder = cache_root() / "bundles" / bundle.key
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_suffix(".lock")):

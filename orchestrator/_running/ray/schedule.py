@@ -15,7 +15,7 @@ from ray import cloudpickle, tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
-from orchestrator._errors import Halt
+from fewsweep_io.errors import Halt
 from orchestrator._running.ray import internals
 from orchestrator._running.ray.dispatcher import Dispatcher
 from orchestrator._running.ray.worker import Answer, Worker

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from orchestrator._errors import Halt
+from fewsweep_io.errors import Halt
 from orchestrator._running.ray import internals
 from orchestrator._running.ray.capacity import Share
 from orchestrator._storage.amounts import duration

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from importlib.util import find_spec
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 
 TRACKERS = ("tensorboard", "mlflow", "wandb")
 """Each is the name of a client's package, of an extra, and of the module `to_NAME` here."""

@@ -144,7 +144,7 @@ def test_a_manifest_from_a_spreadsheet_equals_a_clean_one(root):
         ("birds/x/0.png,Wren,,,,", "line 62 has the label 'Wren', and an earlier one 'wren'"),
         ("birds/x/0.png,x,10,10,5,5", "line 62 .* ends before it starts"),
         ("birds/x/0.png,x,1,2,3,", "not four numbers"),
-        ("birds/x/0.png,x, y,,,,,1", "more cells than the header"),
+        ("birds/x/0.png,x, y,,,,,1", "line 62: there are 8 values for 6 columns"),
         ('birds/x/0.png,"x,,,,\nbirds/x/1.png,x,,,,', "line 62 .* quote is not closed"),
         ('birds/x/0.png,"x\nbirds/x/1.png,x', "line 62 .* quote is not closed"),
         ('birds/x/0.png,x,1,1,"1,200",5', "thousands or decimals"),
@@ -171,7 +171,7 @@ def test_unusable_lists_name_their_cause(root):
         with pytest.raises(InputError, match=message):
             load(listed(root, frame))
     with pytest.raises(InputError, match="not UTF-8"):
-        load(listed(root, table(), encoding="utf-16"))
+        load(listed(root, table().assign(notes="café"), encoding="cp1252", errors="replace"))
     for name, message in [("a.xlsx", "Save a workbook as CSV"), ("a.parquet", "not a whole"), ("a.json", "not whole")]:
         (root / name).write_text("text")
         with pytest.raises(InputError, match=message):

@@ -9,10 +9,10 @@ import safetensors.torch
 import timm
 import torch
 
+from fewsweep_io.errors import InputError
 from learners._config.settings import parse
 from learners._data.catalogue import Catalogue
 from learners._data.images import Images
-from learners._errors import InputError
 from learners._networks.backbones.encoder import Encoder
 from learners._networks.feature_cache import FeatureCache
 from learners._networks.frozen import model_inputs

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from fewsweep_io.errors import InputError
 from learners._data.catalogue import Catalogue
-from learners._errors import InputError
 from learners._evaluation.embedded import Embedded
 from learners._evaluation.overlap import overlap
 from learners._networks.localizers.localizer import EPSILON

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from orchestrator import InputError, analysis, report
 from orchestrator._storage.snapshot import Snapshot
-from search_spaces import SpaceError
 from tests.orchestrator.fixtures import Project, numbers, request_in, simulate, write_space
 
 ODD_TEXTS = ["", " ", "a=1,b", "$x^$", "<b>&", "%_#\\", "a\nb", "é漢🙂", "1", "true", "null", "nan", "x" * 300]
@@ -109,7 +108,7 @@ def planned(folder, space, chosen, name):
     write_space(folder, **space)
     try:
         request_in(folder)
-    except (InputError, SpaceError):
+    except InputError:
         event("refused")
         assert not (folder / "out").exists()
         return False

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from orchestrator._errors import Halt
+from fewsweep_io.errors import Halt
 from orchestrator._running.allowance import Allowance
 from orchestrator._running.faults import early_stops
 from orchestrator._running.pace import Pace

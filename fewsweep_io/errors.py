@@ -10,11 +10,11 @@ from typing import IO
 
 
 class InputError(ValueError):
-    """A request that cannot be met. The message names the cause and the cure."""
+    """A space, settings or data that cannot be used. The message names the cause and the cure."""
 
 
 class Halt(Exception):
-    """The sweep cannot go on. What it has stored stays valid."""
+    """The command cannot go on. What it has stored stays valid."""
 
 
 def abandon(stream: IO[str]) -> None:
@@ -24,21 +24,19 @@ def abandon(stream: IO[str]) -> None:
 
 
 def exit_status(command: Callable[[], int]) -> int:
-    from search_spaces import SpaceError
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return command()
-    except (InputError, SpaceError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
     except Halt as error:
         print(f"stopped: {error}", file=sys.stderr)
         return 1
     except BrokenPipeError:  # as under `| head`
         abandon(sys.stdout)
         return 1
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("\nInterrupted. The same command does what is missing.", file=sys.stderr)
         return 130

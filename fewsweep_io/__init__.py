@@ -1,0 +1,1 @@
+"""The plumbing that the other packages share. All of it is internal."""
