@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -36,7 +35,7 @@ _ACCURACIES = [f"{part}_top{k}{mean}" for part in ("val", "test") for k in (1, 5
 
 
 class _FewShot:
-    revision = 1
+    revision = 1  # in every run id. Raise it when the same settings give other scores
     data_settings = names_for(declaring.data)
     split_settings = (*names_for(declaring.split), "class_lists")
     scoring_settings = names_for(declaring.scoring)
@@ -44,7 +43,6 @@ class _FewShot:
     split_seed = "split_seed"
     setting_types = value_types()
     neutral = neutral_values()
-    equal_versions = json.loads(Path(__file__).with_name("equal_versions.json").read_bytes())
     labels = labels()
     margins = dict.fromkeys(_ACCURACIES, 0.005)
     half_widths = MappingProxyType({name: f"{name}_episode_ci" for name in ("val_top1", "test_top1")})

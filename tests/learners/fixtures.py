@@ -78,13 +78,16 @@ def name(cell):
     return "-".join(map(str, cell.values()))
 
 
-def patterns(classes=30, replaced=(), boxed_every=1, side=16):
-    """Noisy copies of one pattern per class, 3 to 9 of each. The `replaced` classes get other images and boxes."""
+def patterns(classes=30, replaced=(), boxed_every=1, side=16, spread=1):
+    """Noisy copies of one pattern per class, 3 to 3 + 6 × `spread` of each.
+
+    The `replaced` classes get other images and boxes.
+    """
 
     def render(index, side):
         rng = np.random.default_rng([index, index in replaced])
         pattern = np.kron(rng.uniform(40, 215, (4, 4)), np.ones((side // 4, side // 4)))
-        for number in range(3 + index % 7):
+        for number in range(3 + index % 7 * spread):
             pixels = (pattern + rng.normal(0, 40, pattern.shape)).clip(0, 255).astype(np.uint8)[..., None]
             box = (*rng.uniform(0, 0.4, 2), *rng.uniform(0.6, 1, 2))
             yield index, Sample(pixels, () if number % boxed_every else (box,))
@@ -93,7 +96,7 @@ def patterns(classes=30, replaced=(), boxed_every=1, side=16):
         listed = [ImageClass(f"class {index}", f"group {index % 3}") for index in range(classes)]
         return listed, [partial(render, index, side) for index in range(classes)]
 
-    return cache.decoded(Source("patterns", repr((classes, replaced, boxed_every)), side, read), side)
+    return cache.decoded(Source("patterns", repr((classes, replaced, boxed_every, spread)), side, read), side)
 
 
 @dataclass
