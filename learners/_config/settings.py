@@ -1,4 +1,4 @@
-"""Every setting of a run, declared once: its purpose, default, check, help text, and the runs that it applies to."""
+"""The settings of a run under their flat names, and what follows from them. Each is declared once, in `groups/`."""
 
 from __future__ import annotations
 
@@ -8,11 +8,18 @@ from collections.abc import Mapping
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, ValidationInfo, field_validator
+from pydantic import ConfigDict, PrivateAttr, ValidationError, ValidationInfo, field_validator
 
 from fewsweep_io.errors import InputError
 from learners._config import registry
-from learners._config.declaring import NO_NEUTRAL, Declaration, Purpose, data, planning_only, scoring, split, training
+from learners._config.declaring import NO_NEUTRAL, Declaration, Purpose
+from learners._config.groups.batches import Batches
+from learners._config.groups.confusable import Confusable
+from learners._config.groups.dataset import Dataset
+from learners._config.groups.evaluation import Evaluation
+from learners._config.groups.factors import Factors
+from learners._config.groups.network import Network
+from learners._config.groups.optimiser import Optimiser
 from learners._config.registry import NONE, ROLES, spellings
 from learners._config.specs import (
     BackboneSpec,
@@ -24,386 +31,14 @@ from learners._config.specs import (
     SamplerSpec,
 )
 
-LARGEST_IMAGE = 512
 
-
-class Settings(BaseModel):
+class Settings(
+    Evaluation, Dataset, Optimiser, Confusable, Batches, Network, Factors
+):  # pydantic lists the last one's fields first
     """A null is filled in by `resolve`, or means that the setting is off."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     _options: dict[str, Any] = PrivateAttr(default_factory=dict)  # the parts' own settings, as `role.name`
-
-    learner: str = training("pn", f"how queries are classified: {spellings('learner')} or FILE:CLASS")
-    batch_folding: bool = training(False, "in training, classify every image of an episode against all the others")
-    localizer: str = training(
-        NONE, f"how the object is told from its background: {spellings('localizer')} or FILE:CLASS"
-    )
-    covariance_pooling: bool = training(
-        False, "describe an image by the mean product of each pair of channels, not by each channel's mean"
-    )
-    confusable: bool = training(False, "train on classes that the model confuses with each other (Confusable Learning)")
-
-    pooling: str | None = training(
-        None,
-        f"how a feature map becomes a vector: {spellings('pooling')} or FILE:CLASS; "
-        "null: average, unless covariance_pooling is true",
-    )
-    backbone: str = data(
-        "conv4", f"the network that turns an image into features: {spellings('backbone')} or FILE:CLASS"
-    )
-    pretrained: bool = data(
-        False,
-        "start a timm backbone from its published weights, and train all of it",
-        applies=lambda s: "pretrained" in s.backbone_spec.settings,
-    )
-    frozen: bool = data(
-        False,
-        "keep a timm backbone at its pretrained weights, so that its features are computed only once",
-        neutral=False,
-    )
-    weights: str | None = data(
-        None,
-        "a file with the pretrained weights of a timm backbone; null: download the published ones",
-        applies=planning_only,
-    )
-    weights_hash: str | None = data(
-        None, "a hash of the pretrained weights, for the run's id. It is filled in for you", pattern="^[0-9a-f]+$"
-    )
-    head: Literal["none", "linear", "conv"] | None = training(
-        None,
-        "layers to train on a frozen backbone: none, linear or conv; null: linear with covariance pooling, else none",
-        applies=lambda s: s.frozen,
-    )
-    width: int = training(
-        64,
-        "channels of each convolution in Conv-4, or of the features that a head gives",
-        ge=1,
-        le=1024,
-        applies=lambda s: (
-            "width" in s.backbone_spec.settings or (s.head_layers != "none" if s.frozen else s.covariance_pooling)
-        ),
-    )
-    mask_sharpness: float | None = training(
-        None,
-        "how sharply a localizer divides object from background; null: 1/sqrt(the map's channels)",
-        gt=0,
-        applies=lambda s: s.localizes and not s.has_oracle,
-    )
-    logit_scale: float | None = training(
-        None,
-        "multiplies the squared distances of pn and the inner products of r2d2; null: chosen to suit the pooling",
-        gt=0,
-        applies=lambda s: "logit_scale" in s.learner_spec.settings,
-    )
-    learn_scale: bool = training(
-        True,
-        "let pn learn a further factor on its logits",
-        applies=lambda s: s.trains_episodes and "learn_scale" in s.learner_spec.settings,
-    )
-    full_context: bool = training(
-        False,
-        "let an LSTM adapt each vector to the task's references (mn and pmn only)",
-        neutral=False,
-        applies=lambda s: "full_context" in s.learner_spec.settings,
-    )
-    localizer_training: Literal["joint", "no_gradient", "untrained"] = training(
-        "joint",
-        "how the few_shot localizer trains: joint (with the network), no_gradient (its mask passes no gradient) or "
-        "untrained (it is added only for scoring)",
-        neutral="joint",
-        applies=lambda s: s.trains and s.needs_boxes,
-    )
-    localizer_images: int = training(
-        0,
-        "how many of a class's training queries only show their box to the few_shot localizer, and are not "
-        "classified. Not used with batch folding",
-        ge=0,
-        neutral=0,
-        applies=lambda s: (
-            s.needs_boxes and s.ordinary_episodes and not s.batch_folding and s.localizer_training != "untrained"
-        ),
-    )
-
-    classification_share: float = training(
-        0,
-        "share of the budget spent first on ordinary classification; episodes get the rest",
-        ge=0,
-        le=1,
-        neutral=0,
-        applies=lambda s: s.trains and s.episodic,
-    )
-    classification_lr: float | None = training(
-        None,
-        "the learning rate of that classification, where episodes follow it; null: the same as lr",
-        gt=0,
-        applies=lambda s: s.classifies_first and s.trains_episodes,
-    )
-    last_layer: Literal["linear", "cosine"] = training(
-        "linear",
-        "the last layer in ordinary classification: linear, or cosine as in Baseline++",
-        neutral="linear",
-        applies=lambda s: s.classifies,
-    )
-    way: int = training(
-        20, "classes in a training episode, without Confusable Learning", ge=2, applies=lambda s: s.ordinary_episodes
-    )
-    shots: int = training(
-        5,
-        "labelled images (references) of each class in a training episode",
-        ge=1,
-        le=1000,
-        applies=lambda s: s.trains and s.episodic,
-    )
-    queries: int = training(
-        5, "images of each class to classify in a training episode", ge=1, le=1000, applies=lambda s: s.trains_episodes
-    )
-    sampling: str = training(
-        "uniform",
-        "how an episode's classes are drawn: uniform, or proportional to the images that each has left in this pass",
-        neutral="uniform",
-        applies=lambda s: s.ordinary_episodes,
-    )
-    flip: bool = training(
-        False, "mirror each training image with probability 1/2", neutral=False, applies=lambda s: s.trains
-    )
-    batch_size: int = training(128, "images in a step of ordinary classification", ge=2, applies=lambda s: s.classifies)
-    affine: float = training(
-        0,
-        "strength of random turns, shears, scalings and shifts of the training images; 1 turns them by up to 10 "
-        "degrees",
-        ge=0,
-        le=4,
-        neutral=0,
-        applies=lambda s: s.trains,
-    )
-    confusable_tasks: Literal["separate", "pooled"] = training(
-        "separate",
-        "separate: each target class gets a task of its own; pooled: targets and distractors form one episode",
-        neutral="separate",
-        applies=lambda s: s.confusable,
-    )
-    confusion: str = training(
-        "soft",
-        "how distractors are found: soft (from predicted probabilities), hard (from counts of predictions), full "
-        "(from a matrix computed anew at each step), prototypes (nearby class means) or uniform (at random). Write "
-        "none only with confusable=false",
-        neutral="soft",
-        applies=lambda s: s.confusable,
-    )
-    prototype_temperature: float = training(
-        0.15,
-        "with confusion=prototypes: the lower it is, the nearer distractors are to their target",
-        gt=0,
-        applies=lambda s: s.keeps_prototypes,
-    )
-    refresh_every: int = training(
-        100,
-        "with confusion=prototypes: compute all class means anew after this many steps",
-        ge=1,
-        applies=lambda s: s.keeps_prototypes,
-    )
-    refresh_images: int = training(
-        2,
-        "with confusion=prototypes: images of each class from which its mean is computed anew",
-        ge=1,
-        le=1000,
-        applies=lambda s: s.keeps_prototypes,
-    )
-    measure_estimation: bool = training(
-        False,
-        "also report the time and memory that estimating the confusion takes in one step",
-        neutral=False,
-        applies=lambda s: s.estimates_matrix,
-    )
-    n_distractors: int = training(
-        5, "classes that are set against each target class (the paper's N_D)", ge=1, applies=lambda s: s.confusable
-    )
-    n_tasks: int | None = training(
-        None,
-        "target classes in a step (the paper's N_T^c); null: enough for about the images of an ordinary episode",
-        ge=1,
-        applies=lambda s: s.confusable,
-    )
-    n_estimate: int = training(
-        70,
-        "classes in each episode that measures the model's confusion (the paper's N_T^e)",
-        ge=2,
-        applies=lambda s: s.estimates_matrix,
-    )
-    rho: float = training(
-        0.9,
-        "share of the old confusion estimate that an update keeps (the paper's rho)",
-        ge=0,
-        le=1,
-        applies=lambda s: s.estimates_matrix,
-    )
-    m_steps: int = training(
-        1,
-        "episodes that measure the model's confusion after each training step (the paper's M)",
-        ge=1,
-        le=1000,
-        applies=lambda s: s.estimates_matrix,
-    )
-    confusion_temperature: float | None = training(
-        None,
-        "softmax temperature in measuring the confusion; null: 0.1 for r2d2 and logistic, else 1",
-        gt=0,
-        applies=lambda s: s.estimates_matrix and not s.confusion_spec.counts_predictions,
-    )
-
-    lr: float = training(1e-3, "Adam's learning rate", gt=0, applies=lambda s: s.trains)
-    lr_schedule: Literal["constant", "cosine", "step"] = training(
-        "constant",
-        "constant, cosine (falls smoothly to 0) or step (halves after each fifth of the training)",
-        applies=lambda s: s.trains,
-    )
-    train_images: int = training(
-        100_000,
-        "the length of training, in images through the backbone. One that needs no gradient counts a third",
-        ge=1,
-        applies=lambda s: s.steps is None and s.passes is None,
-    )
-    passes: int | None = training(
-        None,
-        "the length of training, in passes over the training images. It replaces train_images",
-        ge=1,
-        applies=lambda s: s.steps is None,
-    )
-    steps: int | None = training(
-        None, "the length of training, in steps. It replaces train_images and passes. 0 scores without training", ge=0
-    )
-    patience: int | None = training(
-        None,
-        "stop after this many reports in a row without a better val_top1; null: never",
-        ge=1,
-        applies=lambda s: s.trains,
-    )
-    keep: Literal["last", "best"] = training(
-        "last",
-        "which weights are scored: last, or best (those of the report with the highest val_top1)",
-        neutral="last",
-        applies=lambda s: s.trains,
-    )
-    precision: Literal["float32", "bfloat16"] = training(
-        "float32",
-        "float32 or bfloat16, for the backbone in training. Learners and scoring always use float32",
-        applies=lambda s: s.trains,
-    )
-    compile: Literal["off", "kernels", "graphs"] = training(
-        "off",
-        "on a GPU, compile the backbone for training: off, kernels (torch.compile) or graphs (with CUDA graphs too)",
-        neutral="off",
-        applies=lambda s: s.trains,
-    )
-
-    image_size: int | None = data(
-        None,
-        "images are squashed to this many pixels a side; null: a pretrained backbone's size, or else the dataset's",
-        ge=8,
-        le=LARGEST_IMAGE,
-    )
-    max_image_size: int | None = data(
-        None,
-        "the most pixels a side where image_size is null. A frozen backbone ignores it",
-        ge=8,
-        applies=planning_only,
-    )
-    max_step_pixels: int | None = training(
-        None,
-        "the most pixels in a training step. A sweep narrows the tuned ranges of way, n_tasks and n_distractors to fit",
-        ge=1,
-        applies=planning_only,
-    )
-    class_lists: str | None = data(
-        None,
-        "a given split: cifar-fs, vinyals, or a folder with train.txt, val.txt and test.txt of class names",
-        applies=planning_only,  # the data's fingerprint covers it
-    )
-    split_seed: int = split(0, "the seed that divides the classes into training, validation and test classes", ge=0)
-    split_by_group: bool = split(
-        False, "keep each group of classes, such as an alphabet, together in one part of the split", neutral=False
-    )
-    val_fraction: float | None = split(
-        None,
-        "share of the classes for validation; null: 0.2, or 0.1 where the dataset has its own test classes",
-        gt=0,
-        lt=1,
-    )
-    test_fraction: float | None = split(
-        None, "share of the classes for testing; null: 0.2. 1 tests on every class, and needs steps=0", gt=0, le=1
-    )
-    test_groups: str | None = split(
-        None, "test on the classes of these groups, as in Insecta,Arachnida. It replaces test_fraction"
-    )
-    max_train_classes: int | None = training(None, "train on this many classes at most", ge=2)
-
-    protocol: Literal["all_way", "long_tail", "episodic"] = scoring(
-        "all_way",
-        "the scored task: all_way (every held-out class), long_tail (the same, with a fifth of each class labelled) "
-        "or episodic (score_way classes)",
-    )
-    score_way: int = scoring(
-        5, "classes in a scored task, with protocol=episodic", ge=2, applies=lambda s: s.protocol == "episodic"
-    )
-    score_shots: int = scoring(
-        5,
-        "labelled images of each class in a scored task. protocol=long_tail ignores it",
-        ge=1,
-        applies=lambda s: s.protocol != "long_tail",
-    )
-    score_queries: int | None = scoring(
-        None, "the most queries of each class in a scored task; null: every image that is not a reference", ge=1
-    )
-    score_images: int | None = scoring(
-        None, "the most queries in a scored task, though each class keeps at least one; null: no limit", ge=1
-    )
-    query_concentration: float | None = scoring(
-        None,
-        "make the classes' numbers of queries unequal, by a Dirichlet distribution of this concentration. 2 is usual,"
-        " and lower is more unequal; null: equal numbers",
-        ge=0.01,
-        le=1e6,
-        applies=lambda s: s.protocol == "episodic",
-    )
-    reserved_shots: int | None = scoring(
-        None,
-        "score only the classes and queries that this many shots would leave. A sweep sets it for you, so that cells "
-        "with different score_shots take the same test",
-        ge=1,
-    )
-    score_draws: int = scoring(10, "how many tasks are drawn and averaged for a score", ge=1, le=100_000)
-    score_turns: bool = scoring(
-        False,
-        "score each task in all four quarter turns of its images, and average the logits",
-        neutral=False,
-    )
-    box_fraction: float = scoring(
-        0.1,
-        "share of each class's references whose box the few_shot localizer sees in scoring. It sees at least one",
-        gt=0,
-        le=1,
-        applies=lambda s: s.needs_boxes and s.boxes_per == "class",
-    )
-    boxes_per: Literal["class", "supercategory"] = scoring(
-        "class",
-        "which boxes the few_shot localizer sees in scoring: class (box_fraction of each class) or supercategory (one"
-        " in each group of classes)",
-        neutral="class",
-        applies=lambda s: s.needs_boxes,
-    )
-    reports: int = training(
-        10,
-        "how often training pauses to score the validation classes, which gives the learning curve",
-        ge=1,
-        le=1000,
-        applies=lambda s: s.trains,
-    )
-    test_curve: bool = scoring(
-        False,
-        "add test_top1 and test_loss to the learning curves of final runs",
-        neutral=False,
-        applies=lambda s: s.trains and not s.trains_on_references,
-    )
 
     def model_post_init(self, options: dict[str, Any] | None) -> None:
         self._options = options or {}
@@ -431,11 +66,6 @@ class Settings(BaseModel):
         if value not in registry.levels(str(info.field_name)):
             raise ValueError(f"Write one of {spellings(str(info.field_name))}")
         return value
-
-    @field_validator("test_groups")
-    @classmethod
-    def _sort_groups(cls, value: str | None) -> str | None:
-        return (value and ",".join(sorted({group.strip() for group in re.split("[,;]", value)} - {""}))) or None
 
     def options(self, role: str) -> dict[str, Any]:
         return {name.partition(".")[2]: value for name, value in self._options.items() if name.startswith(f"{role}.")}

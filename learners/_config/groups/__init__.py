@@ -1,0 +1,1 @@
+"""The fields of `Settings`, in groups by the part of the trainer that reads them."""
