@@ -12,7 +12,7 @@ from orchestrator import analysis
 
 FOLDER = Path(__file__).parents[1] / "docs" / "evidence"
 _KEPT = [
-    *("run_id", "seed", "train_steps", "images_seen", "val_top1", "test_top1", "test_top1_episode_ci"),
+    *("run_id", "replicate", "seed", "train_steps", "images_seen", "val_top1", "test_top1", "test_top1_episode_ci"),
     *("test_top1_per_class", "test_top5", "test_loss", "seconds"),
 ]
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import pandas as pd
-from orchestrator._statistics.results import Results
 
 from benchmarks.evidence import FOLDER, write_table
 from orchestrator._importing import sheet
 from orchestrator._importing.runs import Importer, Question
 from orchestrator._importing.snapshot import snapshot
+from orchestrator.analysis import Analysis
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,6 @@ class Stored:
 
 _EPISODES = ["confusable", "confusable_tasks", "confusion"]
 SWEEPS = {
-    "omniglot-cells": Stored(
-        ["learner", "batch_folding", "localizer", "covariance_pooling", "confusable"], too_short=["confusable"]
-    ),
     "confusable-plus": Stored(_EPISODES, too_short=_EPISODES),
     "confusable-plus-folded": Stored(["confusion"], too_short=["confusion"]),
     "omniglot-best-ablation": Stored(["lr_schedule", "affine"]),
@@ -43,8 +40,8 @@ def effects(name: str) -> pd.DataFrame:
         "too_short": dict.fromkeys(stored.too_short, "confusable-converged"),
     }
     importer = Importer(sheet.read(path, question.columns), question)
-    found = Results(snapshot(importer, name, space, "", str(FOLDER)))
-    return found.effects.averaged.frame.dropna(subset="estimate")
+    found = Analysis(snapshot(importer, name, space, "", str(FOLDER)))
+    return found.effects.dropna(subset="estimate")
 
 
 def main() -> None:

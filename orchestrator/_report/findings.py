@@ -205,9 +205,8 @@ class _Findings:
         elif auto := analysis.space.auto_seeds:
             if not caveats.unfinished(analysis):
                 yield (
-                    f"The sweep stopped at {analysis.manifest.seeds} seeds, since its limit of {auto.max} is too "
-                    "few for "
-                    "what is open. To go on, raise `max` under `seeds` in the space."
+                    f"The sweep stopped at {analysis.manifest.seeds} seeds, since its limit of {auto.max} is too few "
+                    "for what is open. To go on, raise `max` under `seeds` in the space."
                 )
         else:
             yield (

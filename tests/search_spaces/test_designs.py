@@ -26,10 +26,9 @@ def test_a_fraction_keeps_main_effects_clear_of_each_other_and_of_all_pairs(swit
     assert not signs.sum(0).any() and (signs.T @ signs == size * np.eye(switches)).all()
     assert not (np.array(list(pairs.values())) @ signs).any()
 
-    told = found.fraction.describe()
     mixed = {(p, q) for p, q in itertools.combinations(pairs, 2) if pairs[p] @ pairs[q]}
-    assert mixed == {two for group in told["aliases"] for two in itertools.combinations(map(tuple, group), 2)}
-    assert told["resolution"] == (5 if switches == 5 else 4)
+    assert mixed == {two for group in found.fraction.aliases() for two in itertools.combinations(map(tuple, group), 2)}
+    assert bool(mixed) == (switches != 5), "five factors get resolution V"
 
 
 def test_conditions_and_factors_with_more_levels_are_crossed_with_the_fraction():

@@ -44,7 +44,7 @@ def test_a_small_table_agrees_with_scipy_and_gets_a_whole_report(tmp_path):
 @pytest.mark.parametrize("design", ["full", "fractional"])
 def test_our_own_results_give_our_own_effects(tmp_path, analysed, design):
     def train(settings, run):
-        return {} if (settings["a"], settings["c"], run.seed) == (0, 3, 3) else toy.train(settings, run)
+        return {} if (settings["a"], settings["c"], run.seed % 5) == (0, 3, 3) else toy.train(settings, run)
 
     factors = {"a": [1, 0], "b": [True, False], "c": [3, 0.5], "d": ["y", "x"]}
     tune = {**SEARCH, "trials": 2, "per": ["a"]}
@@ -53,6 +53,22 @@ def test_our_own_results_give_our_own_effects(tmp_path, analysed, design):
     columns = ["term", "level", "estimate", "ci_low", "ci_high", "p_adjusted", "n"]
     pd.testing.assert_frame_equal(found[columns], analysis.load(tmp_path / "out").effects[columns])
     assert found.ci_low[:4].notna().all()
+
+
+def test_runs_that_share_no_seed_or_have_none_get_welchs_test(tmp_path, analysed):
+    expected = stats.ttest_ind(ADAM, SGD, equal_var=False).pvalue
+    assert analysed(TABLE.replace("adam,", "adam,1")).p_value.item() == pytest.approx(expected)
+    assert analysed(TABLE, "--seed", "none").p_value.item() == pytest.approx(expected)
+    pd.DataFrame({"m": ["a"] * 4 + ["b"] * 4, "acc": SGD + ADAM}).to_csv(tmp_path / "bare.csv", index=False)
+    assert analyse.main([str(tmp_path / "bare.csv"), "--factors", "m", "--metric", "acc", "--to", str(tmp_path)]) == 0
+    assert pd.read_parquet(tmp_path / "effects.parquet").p_value.item() == pytest.approx(expected)
+
+
+def test_an_empty_score_is_a_failure_and_takes_no_other_run_with_it(analysed):
+    row = analysed(TABLE.replace("adam,", "adam,1") + "sgd,7,0.63\nadam,8,\n").iloc[0]
+    assert row.estimate == pytest.approx(stats.tmean(ADAM) - stats.tmean([*SGD, 0.63]))
+    assert (row.failed, row.runs, row.verdict) == (1, 5, "too many failures")
+    assert "optimizer=adam fails in 1 of 5 runs, against 0 of 5 with sgd." in analysed.said
 
 
 def test_the_user_sets_the_direction_the_baseline_and_the_margin(analysed):
@@ -71,7 +87,6 @@ def test_the_user_sets_the_direction_the_baseline_and_the_margin(analysed):
         "\ufeffMy runs, May\n\n" + TABLE.replace("\n", "\r\n\r\n"),
         TABLE.replace("optimizer,seed,acc", "params.Optimizer, params.seed, metrics.acc").replace("adam,2", "ADAM,2.0"),
         TABLE + TABLE,
-        TABLE + "sgd,7,0.1\nadam,7,\n",
         TABLE.replace("acc", "acc,State") + "adam,0,0.2,crashed\n",
     ],
 )
@@ -83,7 +98,7 @@ def test_a_level_of_one_row_is_named_and_is_not_the_baseline(analysed):
     found = analysed(TABLE.replace("sgd,0", "sdg,0")).set_index("level")
     assert "Only one row has optimizer 'sdg' (line 2)" in analysed.said
     assert found.reference["adam"] == "sgd"
-    assert found.p_value["adam"] == pytest.approx(stats.ttest_rel(ADAM[1:], SGD[1:]).pvalue)
+    assert found.estimate["adam"] == pytest.approx(stats.tmean(ADAM[1:]) - stats.tmean(SGD[1:]), abs=1e-3)
 
 
 def test_an_accent_is_one_level_however_it_is_encoded(analysed):
@@ -112,7 +127,6 @@ def test_a_missing_cell_leaves_the_matched_ones(analysed):
         ("", [], "is empty"),
         ("optimizer,seed,acc\n", [], "no rows"),
         (TABLE, ["--metric", "ac"], "Did you mean acc?"),
-        (TABLE, ["--seed", ""], "name it with --seed"),
         (TABLE, ["--factors", "seed"], "two roles"),
         (TABLE, ["--baseline", "optimizer=lion"], "no optimizer level 'lion'"),
         (TABLE + "Total,,0.7\n", [], "line 10: seed is empty"),
@@ -120,7 +134,6 @@ def test_a_missing_cell_leaves_the_matched_ones(analysed):
         (TABLE + "sgd,9,61%\n", [], "other units"),
         (TABLE + "sgd,9,0,61\n", [], "4 values for 3 columns"),
         (TABLE.replace(",", ";") + "sgd;9;1,234\n", [], "not a plain number"),
-        (TABLE.replace("adam,", "adam,1"), [], "share a seed"),
         (TABLE.replace("acc", "acc,acc"), [], "several columns"),
     ],
 )

@@ -218,7 +218,7 @@ def test_ids_are_pinned(monkeypatch, tmp_path):
     """If this fails, users' stored runs are orphaned. Declare a new setting in `neutral`; do not change the ids."""
     space = {"factors": {"confusable": [False, True]}, "tune": {"params": {"lr": {"low": 1e-4, "high": 1e-2}}}}
     own = few_shot_plan(monkeypatch, search_spaces.Space(**space), catalogue(200))
-    assert [own.final(own.cells[0], None, {"lr": 1e-3}, n).place.seed for n in (0, 1)] == [0, 0]
+    assert [own.final(own.cells[0], None, {"lr": 1e-3}, n).place.seed for n in (0, 1)] == [1795548268, 975282506]
     plan = few_shot_plan(monkeypatch, search_spaces.Space(**space, shared_seeds=True), catalogue(200))
     ids = [plan.final(cell, None, {"lr": 1e-3}, 0).place.run_id for cell in plan.cells] + [plan.studies[0].id]
     assert ids == ["4f5a9427142cbc64", "981e7d111de81a69", "65942d0d384e67f2"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, event, given, settings
+from hypothesis import HealthCheck, Phase, event, given, settings
 from hypothesis import strategies as st
 
 from orchestrator import InputError, analysis, report
@@ -99,7 +99,7 @@ faults = st.lists(st.just(0) | st.integers(0, 21), min_size=1, max_size=4)
 
 def examples(count):
     usual = {"derandomize": True, "database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
-    return settings(max_examples=count, **usual)
+    return settings(max_examples=count, phases=[Phase.generate], **usual)  # shrinking would take minutes
 
 
 def planned(folder, space, chosen, name):
@@ -124,9 +124,9 @@ def check(space, chosen, name, with_page):
         before, stored = numbers(out), Snapshot.load(out)
         assert len({job.place.run_id for job in done}) == len(done) == len(stored.records)
         for job in done:
-            assert json.dumps(stored.records[job.place.run_id]["settings"]) == json.dumps(job.settings)
+            assert json.dumps(stored.records[job.place.run_id].settings) == json.dumps(job.settings)
         found = analysis.load(out)
-        assert len(found.results) == len(before) and len(found.cells) <= len(stored.manifest["cells"])
+        assert len(found.results) == len(before) and len(found.cells) <= len(stored.manifest.cells)
         assert not np.isinf(found.effects["estimate"].astype(float)).any()
         if with_page:
             assert report.main([out]) == 0 and (folder / "out/report/index.html").exists()

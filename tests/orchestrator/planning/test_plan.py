@@ -34,16 +34,11 @@ def manifest(folder):
 def test_alignment_repeats_only_the_final_runs_whose_test_changes_and_ignores_only(tmp_path):
     space = {"factors": {"shots": [1, 5]}, "tune": SEARCH}
     before = simulate(with_hooks(tmp_path, ALIGN, **space))
-    assert not manifest(tmp_path)["aligned"]
     added = simulate(with_hooks(tmp_path, f"{ALIGN}\ntrain.align = align", **space), "--only", "shots=1")
     assert [(job.place.phase, job.settings["smallest"]) for job in added] == [("final", 5)] * 2
     assert {job.training for job in added} <= {job.training for job in before} and simulate(tmp_path) == []
     stored = manifest(tmp_path)
-    assert (stored["aligned"], stored["conditions"], stored["notes"]) == (
-        True,
-        ["shots"],
-        ["small classes are left out"],
-    )
+    assert (stored.meanings.conditions, stored.notes) == (["shots"], ["small classes are left out"])
 
 
 def test_incompatible_cells_are_dropped_with_their_reason(tmp_path):
@@ -78,11 +73,11 @@ train.ranges = {"val_top1": (0, float("inf")), "test_top1": (0, 1)}"""
     labels = {"a": {"name": "Mine", "levels": {"1": {"meaning": "all of it"}}}}
     simulate(with_hooks(tmp_path, hooks, labels=labels, metric={"range": [0, 100]}), stop_after=0)
     levels = {"0": {"name": "off", "meaning": ""}, "1": {"name": "on", "meaning": "all of it"}}
-    assert manifest(tmp_path)["labels"] == {
+    assert manifest(tmp_path).meanings.model_dump()["labels"] == {
         "a": {"name": "Mine", "meaning": "theirs", "levels": levels},
         "x": {"name": "Rate", "meaning": "", "levels": {}},
     }
-    assert manifest(tmp_path)["ranges"] == {"val_top1": [0, None], "test_top1": [0, 100]}
+    assert manifest(tmp_path).meanings.ranges == {"val_top1": [0, None], "test_top1": [0, 100]}
 
 
 def test_an_older_objectives_attributes_with_the_names_of_new_hooks_stop_nothing(tmp_path):
@@ -99,7 +94,7 @@ def test_datasets_are_a_condition_with_their_own_studies_and_the_ids_of_single_s
     added = simulate(tmp_path, "--data", paths[0], "--data", paths[1])
     assert len(added) == len(alone) and {job.levels["dataset"] for job in added} == {"one.txt"}
     results = numbers(tmp_path / "out")
-    assert list(results.groupby("dataset").data_sum.mean()) == [0, 1] and manifest(tmp_path)["conditions"] == [
+    assert list(results.groupby("dataset").data_sum.mean()) == [0, 1] and manifest(tmp_path).meanings.conditions == [
         "dataset"
     ]
     assert simulate(write_space(tmp_path, data=["one.txt", "two.txt"], **space)) == []
@@ -117,7 +112,7 @@ def test_a_renamed_data_file_and_a_moved_project_repeat_no_run(tmp_path):
     for number in range(2):
         folder, data = folder.rename(tmp_path / f"moved{number}"), data.rename(tmp_path / f"renamed{number}.txt")
         done += (added := simulate(folder, "--data", str(data), "--seeds", str(3 + number)))
-        assert {job.place.seed for job in added} == {2 + number}
+        assert {job.place.replicate for job in added} == {2 + number}
     assert set(numbers(folder / "out").run_id) == ids(done)
     data.write_text("1 3")
     assert len(simulate(folder, "--data", str(data))) == 16
@@ -138,7 +133,6 @@ def test_a_full_design_reuses_the_runs_and_studies_of_a_fraction(tmp_path):
     fraction = simulate(write_space(tmp_path, design="fractional", **space))
     finals = numbers(tmp_path / "out").query("phase == 'final'")
     assert len(finals) == 8 and (finals[list("abcd")].sum(axis=1) % 2 == 0).all()
-    assert manifest(tmp_path)["design"]["generators"] == {"d": ["a", "b", "c"]}
     rest = simulate(write_space(tmp_path, **space))
     assert len(rest) == 8 and ids(fraction + rest) == set(numbers(tmp_path / "out").run_id)
     simulate(write_space(tmp_path, design="fractional", **space))

@@ -67,14 +67,19 @@ def test_seeds_are_added_one_at_a_time_and_a_second_command_repeats_the_same_loo
             ]
             return count >= enough_at
 
-        looks, proposals = [], {}
-        return Agenda(plan, records, proposals, lambda *_: None, enough), looks
+        def save(study, number, proposal):
+            proposals[study, number] = proposal
 
+        looks = []
+        return Agenda(plan, records, proposals, save, enough), looks
+
+    proposals = {}
     first, looks = agenda(records := {}, enough_at=4)
     assert first.seeds == 2 and not looks
     work_off(first)
     assert first.seeds == 4 and len(looks) == 3 and first.counts()["final"] == (8, 8)
 
+    proposals = {}
     other_order, other_looks = agenda({}, enough_at=4)
     work_off(other_order, newest_first=True)
     assert other_looks == looks

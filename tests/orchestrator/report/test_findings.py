@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from learners.objective import few_shot
 from orchestrator import InputError, analysis, compare, export, report
 from tests.orchestrator.fixtures import SEARCH, numbers, simulate, write_space
+from tests.orchestrator.planning.hooked import with_hooks
 from tests.orchestrator.report.conftest import said
 
 SWITCHES = {"a": [False, True], "b": [False, True]}
@@ -54,7 +56,7 @@ def test_a_budget_that_is_too_short_names_the_space_that_settles_it(tmp_path, se
 
 
 def test_an_undecided_effect_says_how_many_seeds_would_decide_it(tmp_path):
-    text = said(swept(tmp_path, lambda s: 0.5 + 0.02 * s["a"], noise=0.01, seeds=2))
+    text = said(swept(tmp_path, lambda s: 0.5 + 0.01 * s["a"], noise=0.01, seeds=2))
     assert re.search(r"a is undecided: .*? About \d+ seeds would probably decide it", text) and "--seeds auto" in text
 
 
@@ -150,3 +152,38 @@ def test_auto_adds_seeds_until_every_effect_is_decided(tmp_path):
     assert simulate(tmp_path) == [], "the same command has nothing left to do"
     fixed = analysis.load(swept(tmp_path, score, seeds=int(found.n[0]), noise=0.004)).effects
     assert fixed.estimate[0] == found.estimate[0] and found.ci_low[0] < fixed.ci_low[0]
+
+
+def test_a_level_that_diverges_is_neither_better_nor_best_nor_exported(tmp_path, capsys):
+    def train(settings, run):
+        score = math.nan if settings["a"] and run.seed % 2 else random.Random(run.seed).gauss(0.5, 0.002)
+        return dict.fromkeys(["val_top1", "test_top1"], score + 0.1 * settings["a"])
+
+    simulate(write_space(tmp_path, factors={"a": [False, True]}, seeds=10), train=train)
+    out, failed = tmp_path / "out", sum(numbers(tmp_path / "out").status == "diverged")
+    text = said(out)
+    assert f"What fails - a fails in {failed} of 10 runs, against 0 of 10 without it." in text and "helps" not in text
+    assert analysis.load(out).best == "a=false" and "tied" not in text
+    assert compare.main([str(out), "a=true"]) == export.main([str(out), "--to", str(tmp_path / "model")]) == 0
+    printed = capsys.readouterr().out
+    assert "too many failures" in printed and ": a=false, seed" in printed and f"fails in {failed} of 10" in printed
+
+
+def test_a_run_that_met_a_full_disk_does_not_count_against_its_level(tmp_path):
+    def train(settings, run):
+        if settings["a"] and run.seed < 3:
+            raise RuntimeError("as an earlier release stored it")
+        return dict.fromkeys(["val_top1", "test_top1"], 0.1 * settings["a"] + 0.001 * run.seed ** settings["a"])
+
+    simulate(write_space(tmp_path, seeds=6, shared_seeds=True), train=train)
+    assert analysis.load(tmp_path / "out").effects.verdict.item() == "too many failures"
+    for path in tmp_path.glob("out/runs/*"):
+        path.write_text(path.read_text().replace("as an earlier release stored it", "No space left on device"))
+    assert analysis.load(tmp_path / "out").effects.verdict.item() == "better"
+
+
+def test_a_way_of_scoring_that_is_a_method_gets_a_verdict(tmp_path):
+    hooks = "train.scoring_settings = ['a', 'shots']\ntrain.scoring_methods = ['a']"
+    simulate(with_hooks(tmp_path, hooks, factors={"a": [0, 1], "shots": [1, 5]}, seeds=4))
+    assert list(analysis.load(tmp_path / "out").effects.verdict) == ["better", "no verdict", "no verdict"]
+    assert "score_turns" in few_shot.scoring_methods

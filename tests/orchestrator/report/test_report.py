@@ -32,7 +32,7 @@ def test_the_best_cell_is_chosen_on_validation(out):
     found = analysis.load(out)
     assert found.levels.loc[found.best, NASTY] == LEVELS[3]
     tied = found.cells.join(found.levels, on="cell").query("tied == True")
-    assert list(zip(tied[NASTY], tied.b, tied.c, strict=True)) == [(LEVELS[3], True, 9), (LEVELS[3], True, 10)]
+    assert set(zip(tied[NASTY], tied.b, strict=True)) == {(LEVELS[3], True)}
     assert list(found.ladder.part[:3]) == ["baseline", f"{NASTY}={LEVELS[3]}", "b"]
     assert list(found.ladder.change[1:3]) == pytest.approx([-0.06, 0.05], abs=0.01)
     assert list(found.removals.change[:2]) == pytest.approx([0.06, -0.05], abs=0.01)
@@ -51,7 +51,7 @@ def test_the_latex_compiles_with_every_table_and_figure(out, tmp_path):
     )
     assert done.returncode == 0 and (len(tables), len(figures)) == (8, 7), done.stdout[-1500:]
     grid = (out / "report/tables/grid.tex").read_text()
-    assert grid.count(r"\textbf") == 1 and grid.count("& -- ") == 1
+    assert grid.count(r"\textbf") == 1 and grid.count("& --") == 1
 
 
 def test_markdown_csv_and_svg_keep_names_as_text(out):
@@ -70,10 +70,9 @@ def test_markdown_csv_and_svg_keep_names_as_text(out):
 def test_chosen_rows_and_columns_average_the_rest(out, tmp_path):
     assert report.main([str(out), "--rows", "B", "--columns", "c", "--to", str(tmp_path)]) == 0
     grid, finals = pd.read_csv(tmp_path / "tables/grid.csv"), numbers(out).query("phase == 'final' and b and c == 10")
-    by_seed = finals.groupby("seed").test_top1.mean()
-    assert [grid["10"][1], grid["10 margin"][1]] == pytest.approx(
-        [by_seed.mean(), by_seed.sem() * stats.t.ppf(0.975, 3)]
-    )
+    parts = finals.groupby("cell").test_top1.var() / 4 / 4**2
+    half = parts.sum() ** 0.5 * stats.t.ppf(0.975, 3 * parts.sum() ** 2 / (parts**2).sum())
+    assert [grid["10"][1], grid["10 margin"][1]] == pytest.approx([finals.test_top1.mean(), half])
     assert grid["10"].isna().tolist() == [True, False], "an average that lacks a cell is missing"
 
 
@@ -86,32 +85,32 @@ def test_an_unfinished_sweep_is_reported(tmp_path, capsys, done):
     assert "The sweep is unfinished" in printed and "Not running" in printed
 
 
-def test_a_leader_that_lacks_a_seed_is_named(tmp_path):
+def test_a_leader_that_fails_is_named(tmp_path):
     def train(settings, run):
         return {} if (settings["a"], run.seed) == (7, 4) else toy.train(settings, run)
 
-    simulate(write_space(tmp_path, factors={"a": list(range(8))}, seeds=5), train=train)
+    simulate(write_space(tmp_path, factors={"a": list(range(8))}, seeds=5, shared_seeds=True), train=train)
     assert report.main([str(tmp_path / "out")]) == 0
     for text in (said(tmp_path / "out"), (tmp_path / "out/report/tables/grid.md").read_text()):
-        assert "a=7 is ahead on val_top1, but has 4" in text
+        assert "a=7 scores better on val_top1, but it fails in 1 of 5 runs" in text
 
 
-def test_a_winner_that_leads_only_on_the_shared_seeds_is_explained(tmp_path, capsys):
+def test_a_cell_that_leads_by_lacking_an_unlucky_seed_is_not_the_best(tmp_path, capsys):
     def train(settings, run):
-        score = [[0.6] * 5, [0.61, 0.62, 0.61, 0.62, 0.5], [0.3, 0.3, 0.3, 0.3, float("nan")]][settings["a"]][run.seed]
+        score = [0.6, 0.62, 0.61, 0.4][run.seed] + 0.01 * settings["a"] + 0.001 * run.seed * settings["a"]
         return {"val_top1": score, "test_top1": score}
 
-    simulate(write_space(tmp_path, factors={"a": [0, 1, 2]}, seeds=5), train=train)
-    best = said(tmp_path / "out")
-    assert "is: a=1. Its test_top1 is 59.20%" in best and "the baseline has 60.00% and the best cell has 61.50%" in best
+    simulate(write_space(tmp_path, seeds=3, shared_seeds=True), train=train)
+    simulate(tmp_path, "--seeds", "4", "--only", "a=1", train=train)
     assert export.main([str(tmp_path / "out"), "--to", str(tmp_path / "model")]) == 0
-    for text in (best, capsys.readouterr().out):
-        assert "over all finished seeds, a=0 is ahead on val_top1" in text
+    assert "is: a=1." in said(tmp_path / "out")
+    for text in (said(tmp_path / "out"), capsys.readouterr().out):
+        assert "a=0 scores better on val_top1, but it ran with luckier seeds" in text
 
 
 def test_a_cell_that_blows_up_rounds_no_other_away_and_a_maximised_loss_is_questioned(tmp_path):
     def train(settings, run):
-        return {"val_loss": [0.64, 0.55, 350][settings["a"]] + 0.001 * run.seed}
+        return {"val_loss": [0.64, 0.55, 350][settings["a"]] + 0.001 * (run.seed % 97) / 1000}
 
     simulate(write_space(tmp_path, factors={"a": [0, 1, 2]}, metric={"select": "val_loss"}), train=train)
     text = said(tmp_path / "out")
@@ -131,16 +130,11 @@ def test_a_negated_loss_may_be_maximised(tmp_path):
     assert "counts as best" not in said(tmp_path / "out")
 
 
-def test_one_cell_that_lacks_a_seed_has_a_caveat_without_pairs(tmp_path):
-    simulate(write_space(tmp_path, factors={"a": [0]}, seeds=3), stop_after=2)
-    assert "the same 2 of 3 seeds. The others" in said(tmp_path / "out")
-
-
 def test_more_seeds_for_a_few_cells_are_analysed_though_most_cells_have_one(tmp_path):
     simulate(write_space(tmp_path, factors={"a": list(range(8))}, seeds=1))
     simulate(tmp_path, "--only", "a=0,1", "--seeds", "3")
     row = analysis.load(tmp_path / "out").effects.iloc[0]
-    assert (row.n, row.method) == (3, "paired t") and row.p_holm < 0.05
+    assert (row.n, row.method) == (3, "Welch t") and row.p_holm < 0.05
 
 
 def test_one_cell_and_a_metric_to_minimise_are_reported(tmp_path, capsys):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from orchestrator import analysis, status
@@ -112,7 +112,7 @@ METRICS = st.dictionaries(NAMES, VALUES, max_size=2)
 BEHAVIOUR = st.tuples(st.lists(st.tuples(VALUES, METRICS), max_size=1), METRICS, st.none() | NAMES)
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(st.lists(BEHAVIOUR, min_size=4, max_size=4))
 def test_a_misbehaving_objective_leaves_a_folder_that_opens_and_resumes(tmp_path_factory, behaviours):
     def train(settings, run):

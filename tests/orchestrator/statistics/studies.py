@@ -25,7 +25,9 @@ def study(score, seeds=5, noise=0.01, *, shared=False, curve=None, keep=None, rn
     design, rng, runs, failed = Design(factors, **design), np.random.default_rng(rng), [], Counter()
     for (index, levels), seed in itertools.product(enumerate(cells), range(seeds)):
         code, truth, luck = design.code(levels), score(seed=seed, **levels), rng.normal(0, noise)
-        points = [{"step": step, "y": y + rng.normal(0, noise)} for step, y in (curve(**levels) if curve else {}).items()]
+        points = [
+            {"step": step, "y": y + rng.normal(0, noise)} for step, y in (curve(**levels) if curve else {}).items()
+        ]
         if truth is None:
             failed[code] += 1
         elif keep is None or keep(levels, seed):
@@ -43,6 +45,7 @@ def judged(table, scale=SCALE, curves=("y", 1)):
 def rows(table):
     names, level = table.design.names, table.design.level
     return pd.DataFrame(
-        {name: level(factor, run.code[factor]) for factor, name in enumerate(names)} | {"seed": run.block, **run.metrics}
+        {name: level(factor, run.code[factor]) for factor, name in enumerate(names)}
+        | {"seed": run.block, **run.metrics}
         for run in table.runs
     )

@@ -17,7 +17,9 @@ def test_two_cells_are_tied_where_their_t_test_cannot_tell_them_apart(shared):
     for rng in range(20):
         table = study(lambda seed, b: 0.015 * b, shared=shared, factors=SWITCH, rng=rng)
         off, on = (runs for _, runs in rows(table).groupby("b").y)
-        expected.append((stats.ttest_rel(on, off) if shared else stats.ttest_ind(on, off, equal_var=False)).pvalue > 0.05)
+        expected.append(
+            (stats.ttest_rel(on, off) if shared else stats.ttest_ind(on, off, equal_var=False)).pvalue > 0.05
+        )
         found.append(all(tied(table).values()))
     assert found == expected and 0 < sum(found) < 20
 

@@ -36,7 +36,11 @@ def test_a_rare_failure_withholds_only_a_claim_that_it_could_overturn():
 
         return judged(study(score, 10 + (fails or 0), 0, factors=SWITCH)).verdict.item()
 
-    assert [verdict(0.011, False), verdict(0.011, True), verdict(0.1, True)] == ["better", "too many failures", "better"]
+    assert [verdict(0.011, False), verdict(0.011, True), verdict(0.1, True)] == [
+        "better",
+        "too many failures",
+        "better",
+    ]
 
 
 def test_a_level_that_fails_only_beside_another_may_win_elsewhere():
