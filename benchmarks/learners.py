@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 
 from benchmarks.baselines import task_loader
 from learners._config.assignments import assignments
-from learners._evaluation.scoring import draw_tasks
+from learners._evaluation.draws import draw_tasks
 from learners._running.experiment import Experiment
 from learners._running.run import PrintedRun
 from learners.objective import few_shot

@@ -10,7 +10,7 @@ from typing import Any
 from fewsweep_io.errors import exit_status
 from learners._config.assignments import assignments
 
-__all__ = ["check", "main"]
+__all__ = ["check"]
 
 
 def check(part: type, **settings: Any) -> list[str]:

@@ -10,8 +10,6 @@ from pathlib import Path
 
 from fewsweep_io.errors import InputError, exit_status
 
-__all__ = ["main"]
-
 _BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 _WEIGHT_FILES = (".safetensors", ".pth", ".pt", ".bin")
 

@@ -16,8 +16,6 @@ from learners._data.wording import some
 if TYPE_CHECKING:
     from learners._data.catalogue import Catalogue
 
-__all__ = ["main"]
-
 _MOST = 12  # names in a list, without --all
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from learners._serving.fitted import Fitted
 
-__all__ = ["Predictor", "main"]
+__all__ = ["Predictor"]
 
 _Path = str | os.PathLike[str]
 

@@ -13,8 +13,6 @@ from learners._config.assignments import assignments
 from learners._config.settings import Settings, parse
 from learners._running.run import PrintedRun
 
-__all__ = ["main"]
-
 
 def _parser() -> argparse.ArgumentParser:
     settings = (

@@ -32,9 +32,8 @@ from learners._config.specs import (
 )
 
 
-class Settings(
-    Evaluation, Dataset, Optimiser, Confusable, Batches, Network, Factors
-):  # pydantic lists the last one's fields first
+# Pydantic lists the fields of the last group first.
+class Settings(Evaluation, Dataset, Optimiser, Confusable, Batches, Network, Factors):
     """A null is filled in by `resolve`, or means that the setting is off."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

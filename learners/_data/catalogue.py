@@ -40,10 +40,7 @@ class Catalogue:
         return np.concatenate([np.arange(0), *(np.arange(ends[i] - self.sizes[i], ends[i]) for i in classes)])
 
     def save(self, folder: Path) -> None:
-        stored = asdict(self)
-        if not self.given_tasks:  # the first release may share the cache, and does not know this key
-            del stored["given_tasks"]
-        (folder / _FILE).write_text(json.dumps(stored), encoding="utf-8")
+        (folder / _FILE).write_text(json.dumps(asdict(self)), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> Catalogue:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from learners._evaluation.scoring import Scores
+from learners._evaluation.scores import Scores
 from learners._training.episodic import Trainer
 from learners._training.stepper import Stepper
 

@@ -10,14 +10,12 @@ import torch
 from torch import Tensor
 
 from learners._data.images import Images
-from learners._evaluation.draws import Draw, draw_tasks
+from learners._evaluation.draws import Draw
 from learners._evaluation.embedded import CHUNK_IMAGES, Embedded
 from learners._evaluation.scores import Scores, argmax_and_loss, top_k_credit
 from learners._networks.learners.learner import Batched, References
 from learners._networks.model import Embedder
 from learners._networks.views import Views
-
-__all__ = ["Draw", "Scores", "draw_tasks", "score"]
 
 _CHUNK_ENTRIES = 1 << 22  # of a queries × references matrix
 _CPU_BATCH, _GPU_BATCH = 1 << 21, 1 << 26  # features of the tasks that are solved at once

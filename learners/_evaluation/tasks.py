@@ -7,8 +7,9 @@ from functools import cached_property
 from learners._config.settings import Settings
 from learners._data.images import Images
 from learners._data.split import LONG_TAIL_SHARE, Split, scored_minimum
-from learners._evaluation.draws import given_tasks
-from learners._evaluation.scoring import Draw, Scores, draw_tasks, score
+from learners._evaluation.draws import Draw, draw_tasks, given_tasks
+from learners._evaluation.scores import Scores
+from learners._evaluation.scoring import score
 from learners._evaluation.training_mean import set_training_mean
 from learners._networks.model import Embedder
 

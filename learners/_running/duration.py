@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from learners._config.budget import refresh_cost, step_cost
-from learners._evaluation.scoring import Draw
+from learners._evaluation.draws import Draw
 from learners._running.experiment import Experiment
 
 

@@ -14,9 +14,11 @@ from learners._config.settings import parse
 from learners._data.catalogue import Catalogue
 from learners._data.split import split_classes
 from learners._evaluation import diagnostics
+from learners._evaluation.draws import Draw
 from learners._evaluation.estimation_cost import estimation_cost
 from learners._evaluation.overlap import overlap_metrics
-from learners._evaluation.scoring import Draw, Scores, score
+from learners._evaluation.scores import Scores
+from learners._evaluation.scoring import score
 from learners._evaluation.tasks import Tasks
 from learners._evaluation.training_mean import set_training_mean
 from learners._networks import plugins

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -12,6 +13,9 @@ from learners.predict import Predictor
 from tests.learners.fixtures import experiment
 
 FORMAT_1 = Path(__file__).with_name("released") / "1"
+FITTED = FORMAT_1.with_name(
+    "2"
+)  # by the second release's `fit`, from synthetic stripes and an encoder with random weights
 RUN = json.loads((FORMAT_1 / "run.json").read_text())
 
 
@@ -33,3 +37,10 @@ def test_stored_weights_export_and_an_exported_model_predicts_the_same(tmp_path)
     ).items():
         (tmp_path / name).write_bytes(data)
     assert probabilities(tmp_path) == probabilities(FORMAT_1) == pytest.approx(RUN["probabilities"], rel=1e-3)
+
+
+def test_a_fitted_model_predicts_the_same_with_nothing_but_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWSWEEP_CACHE", str(tmp_path))
+    found = Predictor(FITTED / "model", "cpu").predict(FITTED / "queries")
+    stored = pd.read_csv(FITTED / "predictions.csv", dtype={"label": str})
+    pd.testing.assert_frame_equal(found[stored.columns], stored, check_dtype=False, rtol=1e-3)

@@ -10,8 +10,9 @@ import safetensors.torch
 import torch
 
 from learners import train
+from learners._evaluation.draws import draw_tasks
 from learners._evaluation.scores import top_k_credit
-from learners._evaluation.scoring import draw_tasks, score
+from learners._evaluation.scoring import score
 from tests.learners.fixtures import CELLS, experiment, name, patterns
 
 EVERYTHING = {"batch_folding": True, "localizer": "few_shot", "covariance_pooling": True, "confusable": True}

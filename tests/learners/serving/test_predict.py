@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from learners import InputError, predict
 from learners._data.cache import NAMES
-from learners._evaluation.scoring import draw_tasks
+from learners._evaluation.draws import draw_tasks
 from learners._serving.inference import Network
 from learners.objective import few_shot
 from learners.predict import Predictor

@@ -9,7 +9,7 @@ from learners._config.schedule import learning_rate
 from learners._config.settings import Settings
 from learners._episodes.episode import ClassPool
 from learners._episodes.proportional import Passes
-from learners._evaluation.scoring import draw_tasks
+from learners._evaluation.draws import draw_tasks
 from learners._networks import frozen
 from learners._networks.learners.full_context import FullContext
 from learners._networks.learners.learner import References
