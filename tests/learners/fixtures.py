@@ -25,6 +25,8 @@ FACTORS = {
     "confusable": [False, True],
 }
 CELLS = [dict(zip(FACTORS, levels, strict=True)) for levels in itertools.product(*FACTORS.values())]
+# Every pair of levels of two factors meets in one of these.
+QUICK_CELLS = (15, 4, 22, 26, 31, 44, 48, 67, 69, 86, 76, 83)
 TINY = {
     "width": 8,
     "way": 5,
@@ -76,6 +78,18 @@ def needs_weights(monkeypatch):
 
 def name(cell):
     return "-".join(map(str, cell.values()))
+
+
+def cells(*more):
+    """As a test's parameters. Those that are not among the quick ones are slow."""
+    marks = [() if number in QUICK_CELLS else pytest.mark.slow for number in range(len(CELLS))]
+    return [*(pytest.param(cell, marks=mark, id=name(cell)) for cell, mark in zip(CELLS, marks, strict=True)), *more]
+
+
+def cases(names, slow):
+    """Each name as a test's parameter."""
+    assert set(slow) <= set(names)
+    return [pytest.param(name, marks=pytest.mark.slow if name in slow else ()) for name in names]
 
 
 def patterns(classes=30, replaced=(), boxed_every=1, side=16, spread=1):

@@ -122,7 +122,7 @@ def test_bad_input_is_refused(fitted, encoder, tmp_path, monkeypatch):
     assert not (tmp_path / "model").exists()
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_thousand_classes(fitted, tmp_path):
     told = fitted(photos := draw(tmp_path / "photos", [1, 2] * 500, noise=0))
     assert "1,500 in 1,000 classes" in told and "on 1,000 images" in told
@@ -130,7 +130,7 @@ def test_a_thousand_classes(fitted, tmp_path):
     assert (found["path"].str[:4] == found["label"]).mean() > 0.9
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_the_default_encoder_without_ray(tmp_path):
     if not isinstance(huggingface_hub.try_to_load_from_cache(DEFAULT_ENCODER, "model.safetensors"), str):
         pytest.skip(f"needs the weights of {DEFAULT_ENCODER} in the Hugging Face cache")

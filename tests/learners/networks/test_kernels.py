@@ -143,7 +143,7 @@ def test_the_fast_argmax_and_loss_equal_pytorchs():
         torch.testing.assert_close(scoring.argmax_and_loss(stored, labels), expected)
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_compiled_backbone_trains_as_the_plain_one():
     plain, compiled = (experiment({"steps": 13, "compile": mode}).train_and_score() for mode in ("off", "kernels"))
     assert compiled != plain == pytest.approx(compiled, rel=1e-2)

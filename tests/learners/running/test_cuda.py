@@ -16,7 +16,7 @@ from learners._running.duration import predict_seconds
 from learners._serving.inference import _in_a_fixed_random_order
 from learners.objective import few_shot
 from learners.predict import Predictor
-from tests.learners.fixtures import CELLS, FEW_SHOT, POOLED, VARIANTS, experiment, name, needs_weights, patterns
+from tests.learners.fixtures import FEW_SHOT, POOLED, VARIANTS, cells, experiment, needs_weights, patterns
 from tests.learners.networks.test_frozen import saved_model
 from tests.simulated_gpu import simulated_gpu
 
@@ -42,18 +42,11 @@ MODELS = {
     "transfer_top": {**RESNET, "learner": "transfer_top", "batch_size": 8},
     "transfer_full": {**RESNET, "learner": "transfer_full", "batch_size": 8},
 }
-# Every pair of levels of two factors meets in one of these. The other cells run with the slow tests.
-QUICK_CELLS = (15, 4, 22, 26, 31, 44, 48, 67, 69, 86, 76, 83)
-
-
-def cells(*more):
-    marks = [() if number in QUICK_CELLS else pytest.mark.cluster for number in range(len(CELLS))]
-    return [*(pytest.param(cell, marks=mark, id=name(cell)) for cell, mark in zip(CELLS, marks, strict=True)), *more]
 
 
 def models():
     slow = ("transfer", "resnet50", "transfer_top", "transfer_full", "softmax_reweighted", "timm", "frozen maps")
-    return [pytest.param(MODELS[key], id=key, marks=pytest.mark.cluster if key in slow else ()) for key in MODELS]
+    return [pytest.param(MODELS[key], id=key, marks=pytest.mark.slow if key in slow else ()) for key in MODELS]
 
 
 @pytest.fixture(autouse=True)
@@ -117,7 +110,7 @@ def test_loss_gradients_and_scores_agree_with_the_cpu(cell):
     assert (gpu[2] - cpu[2]).norm() < 1e-3 * cpu[2].norm()
 
 
-@pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.cluster)])
+@pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("cell", cells(pytest.param({**POOLED, "affine": 1, "refresh_every": 1}, id="pooled")))
 def test_a_step_never_waits_for_the_gpu_and_the_run_finishes(cell, precision):
     run = experiment({**cell, **SHORT, "precision": precision}, device="cuda")
@@ -175,7 +168,7 @@ def test_data_that_is_too_large_for_the_gpu_stays_on_the_host(monkeypatch):
     assert streamed["test_loss"] == pytest.approx(resident["test_loss"], rel=0.05 if REAL else 0)
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_the_objective_and_the_command_choose_the_gpu(capsys):
     few_shot.warm_up()
     assert predict_seconds(experiment({"steps": 50}, device="cuda")) > 0

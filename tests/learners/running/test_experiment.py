@@ -1,5 +1,6 @@
 """Whole runs on a tiny dataset."""
 
+import itertools
 import json
 import math
 from types import SimpleNamespace
@@ -13,13 +14,18 @@ from learners import train
 from learners._evaluation.draws import draw_tasks
 from learners._evaluation.scores import top_k_credit
 from learners._evaluation.scoring import score
-from tests.learners.fixtures import CELLS, experiment, name, patterns
+from tests.learners.fixtures import CELLS, FACTORS, QUICK_CELLS, cells, experiment, patterns
 
 EVERYTHING = {"batch_folding": True, "localizer": "few_shot", "covariance_pooling": True, "confusable": True}
 LEARNING = {"steps": 12, "lr": 1e-2, "reports": 1, "score_draws": 1, "val_fraction": 0.5, "test_fraction": 0.1}
 
 
-@pytest.mark.parametrize("cell", CELLS, ids=name)
+def test_the_quick_cells_hold_every_pair_of_levels():
+    for a, b in itertools.combinations(FACTORS, 2):
+        assert {(CELLS[i][a], CELLS[i][b]) for i in QUICK_CELLS} == set(itertools.product(FACTORS[a], FACTORS[b]))
+
+
+@pytest.mark.parametrize("cell", cells())
 def test_every_cell_trains_all_its_parameters_and_beats_its_untrained_score(cell):
     run = experiment({**cell, **LEARNING}, patterns(100))
     before = {key: value.clone() for key, value in run.trainer.model.named_parameters()}

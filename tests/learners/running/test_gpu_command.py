@@ -9,9 +9,19 @@ import pytest
 from benchmarks import gpu
 
 
-def test_a_stage_that_fails_or_hangs_costs_no_other_stage_its_figures(tmp_path):
+def test_a_stage_that_fails_or_hangs_costs_no_other_stage_its_figures(tmp_path, monkeypatch):
+    os.mkfifo(printed := tmp_path / "printed")
+    communicate = subprocess.Popen.communicate
+
+    def without_a_clock(process, timeout=None):
+        """The limit of 3 s runs out once its stage has printed, and no other limit does."""
+        if timeout == 3:
+            printed.read_text()
+        return communicate(process, timeout=0 if timeout == 3 else None)
+
+    monkeypatch.setattr(subprocess.Popen, "communicate", without_a_clock)
     stages = [
-        gpu.Stage("hangs", 3, ("-c", "import os; print('half', 'way'); os.system('sleep 900')")),
+        gpu.Stage("hangs", 3, ("-c", f"import os; print('half', 'way'); os.system('echo > {printed}; sleep 900')")),
         gpu.Stage("fails", 60, ("-c", "1 / 0")),
         gpu.Stage("works", 60, ("-c", "print(6 * 7, 'ms')")),
     ]
@@ -21,7 +31,7 @@ def test_a_stage_that_fails_or_hangs_costs_no_other_stage_its_figures(tmp_path):
     assert gpu.check(stages[2:], "a card", out, 1)
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_its_stages_start_without_ray_and_optuna(tmp_path):
     for module in ("ray", "optuna"):
         (tmp_path / f"{module}.py").write_text("raise ModuleNotFoundError")

@@ -16,7 +16,7 @@ from learners._evaluation.draws import draw_tasks
 from learners._serving.inference import Network
 from learners.objective import few_shot
 from learners.predict import Predictor
-from tests.learners.fixtures import OWN, TINY, experiment, needs_weights
+from tests.learners.fixtures import OWN, TINY, cases, experiment, needs_weights
 from tests.learners.networks.test_frozen import saved_model
 
 FROZEN = {"backbone": "timm:test_vit", "frozen": True, "image_size": 64}
@@ -74,7 +74,7 @@ def model(photos, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", cases(MODELS, slow=["pretrained", "resnet50", "transfer"]))
 def test_predictions_reproduce_the_runs_test_scores(name, photos, tmp_path, monkeypatch):
     if name in ("resnet50", "pretrained"):
         needs_weights(monkeypatch)

@@ -14,11 +14,12 @@ from learners._networks import frozen
 from learners._networks.learners.full_context import FullContext
 from learners._networks.learners.learner import References
 from learners._training.baselines import SoftmaxTrainer
-from tests.learners.fixtures import FEW_SHOT, LEARNERS, VARIANTS, experiment, needs_weights, patterns
+from tests.learners.fixtures import FEW_SHOT, LEARNERS, VARIANTS, cases, experiment, needs_weights, patterns
 
 
-@pytest.mark.parametrize("settings", VARIANTS.values(), ids=VARIANTS)
-def test_every_variant_resumes_bit_for_bit_and_tunes_without_test_classes(settings):
+@pytest.mark.parametrize("variant", cases(VARIANTS, slow=["transfer"]))
+def test_every_variant_resumes_bit_for_bit_and_tunes_without_test_classes(variant):
+    settings = VARIANTS[variant]
     whole = experiment(settings, patterns(60), checkpoint_due=True)
     metrics = whole.train_and_score()
     for checkpoint in (whole.run.checkpoints[1], whole.run.checkpoints[-2]):
