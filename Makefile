@@ -30,7 +30,7 @@ test-cluster: install
 	tests/isolated $(BIN)/python -m pytest -m cluster $(ARGS)
 
 bench: install
-	$(BIN)/python -m benchmarks.bench $(ARGS)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 reference: install
 	$(BIN)/python -m tools.reference

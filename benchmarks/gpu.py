@@ -28,7 +28,7 @@ class Stage:
 
 
 def stages(data: str) -> list[Stage]:
-    bench = ("-m", "benchmarks.bench", "--data", data, "--plain", "--only")
+    bench = ("-m", "benchmarks.speed", "--data", data, "--plain", "--only")
     return [
         Stage("Agreement with the CPU, in all 96 cells", 120, (*_TESTS, "-m", "", "-k", "agree_with_the_cpu")),
         Stage("A training step against easyfsl", 90, (*bench, "episode")),

@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageOps
 from scipy.stats import binomtest, norm
 
-from benchmarks.fit_honesty import calibration_error, simulate
+from benchmarks.accuracy.fit_honesty import calibration_error, simulate
 from learners._fitting.accuracy import over_classes, over_images
 from learners._fitting.calibration import calibrating_factor
 from learners._fitting.candidates import candidates

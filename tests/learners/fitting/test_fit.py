@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageOps
 
-from benchmarks.fit_honesty import calibration_error
+from benchmarks.accuracy.fit_honesty import calibration_error
 from learners import fit, predict
 from learners.predict import Predictor
 from tests.learners.networks.test_frozen import saved_model

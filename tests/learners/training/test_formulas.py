@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks import formulas
+from benchmarks.speed import formulas
 from learners._episodes.uniform import uniform_episode
 from tests.learners.fixtures import experiment, patterns
 

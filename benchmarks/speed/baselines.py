@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from benchmarks import formulas
+from benchmarks.speed import formulas
 
 Step = Callable[[], None]
 TRAINING_CLASSES, DRAWINGS = 3856, 20

@@ -1,6 +1,6 @@
 """The tables of docs/evidence.md that come from the stored curves of `confusable-converged`.
 
-python -m benchmarks.converged
+python -m benchmarks.accuracy.converged
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Filling the feature cache against a bare timm loop over the same decoded pixels, in CPU time (wall time on a GPU).
 
-python -m benchmarks.embedding --data PHOTOS
+python -m benchmarks.speed.embedding --data PHOTOS
 """
 
 import argparse

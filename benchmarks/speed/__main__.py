@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.omniglot_paper import PAPER
+from benchmarks.accuracy.omniglot_paper import PAPER
 from fewsweep_io.cache import cache_root
 from learners._data import cache
 from learners._data.source import ImageClass, Sample, Source
@@ -64,7 +64,7 @@ class Bench:
 
     def _measure(self, *call: Any, **variables: str) -> dict[str, Any]:
         threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self._threads))
-        command = [sys.executable, "-m", "benchmarks.measure", json.dumps(call)]
+        command = [sys.executable, "-m", "benchmarks.speed.measure", json.dumps(call)]
         return json.loads(subprocess.check_output(command, env=os.environ | threads | variables).splitlines()[-1])
 
     def _ratio(self, work: str, ours: dict[str, float], theirs: dict[str, float], name: str, target: int) -> Row:

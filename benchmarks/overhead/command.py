@@ -1,6 +1,6 @@
 """What a run of a `command:` costs beyond the program's own time.
 
-python -m benchmarks.command --runs 300
+python -m benchmarks.overhead.command --runs 300
 
 The program is `echo`. It is timed alone, then as fewsweep calls it, and then in a whole sweep on one slot. There, the
 time from one run's start to the next includes Ray and the storing of the record.

@@ -1,6 +1,6 @@
 """Five-way tasks on a frozen encoder's cached features, scored by us and by easyfsl: one thread, CPU time.
 
-    python -m benchmarks.learners --data PHOTOS [--set NAME=VALUE ...]
+    python -m benchmarks.speed.learners --data PHOTOS [--set NAME=VALUE ...]
 
 Each side draws its tasks, reads their features, classifies, and counts. Neither side's time includes the encoder.
 """
@@ -18,7 +18,7 @@ from easyfsl.datasets import FeaturesDataset
 from easyfsl.utils import evaluate
 from torch.utils.data import DataLoader
 
-from benchmarks.baselines import task_loader
+from benchmarks.speed.baselines import task_loader
 from learners._config.assignments import assignments
 from learners._evaluation.draws import draw_tasks
 from learners._running.experiment import Experiment

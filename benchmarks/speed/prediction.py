@@ -1,6 +1,6 @@
 """The time and peak memory of `learners.predict` on many classes and queries, which are noise in JPEG files.
 
-python -m benchmarks.prediction MODEL --classes 1000 --queries 100000
+python -m benchmarks.speed.prediction MODEL --classes 1000 --queries 100000
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """A sweep of 8 empty runs, from start to finish, against the same in bare Ray Tune.
 
-python -m benchmarks.bare_tune --repeats 3 [--other OLD_CHECKOUT]
+python -m benchmarks.overhead.bare_tune --repeats 3 [--other OLD_CHECKOUT]
 
 Only fewsweep's time includes Parquet files and a report. The contenders take turns, and each figure is a median.
 """
@@ -16,7 +16,7 @@ import pandas as pd
 
 from benchmarks.processes import measure
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 SPACE = {"objective": "trivial:train", "factors": {"a": [0, 1]}, "seeds": 4}
 BARE = """
 import os, sys
@@ -39,7 +39,7 @@ assert len(results) == 8 and not results.errors
 
 def timed(arguments: list[str], checkout: Path) -> dict[str, float]:
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # short, since Ray keeps sockets in it
-        shutil.copy(ROOT / "benchmarks/trivial.py", folder)
+        shutil.copy(ROOT / "benchmarks/overhead/trivial.py", folder)
         Path(folder, "space.yaml").write_text(json.dumps(SPACE))
         # These keep bare Ray on loopback, and from asking cloud metadata addresses where it is.
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")

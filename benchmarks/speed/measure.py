@@ -1,4 +1,4 @@
-"""One measurement in a process of its own, as JSON. `benchmarks.bench` calls this."""
+"""One measurement in a process of its own, as JSON. `benchmarks.speed` calls this."""
 
 import json
 import statistics
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks import baselines
+from benchmarks.speed import baselines
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _SECONDS = 8  # for which a step is repeated

@@ -37,7 +37,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             factors = {"a": list(range(runs // 500)), "b": list(range(5)), "c": list(range(5)), "d": list(range(4))}
             space, out = Path(folder, "space.yaml"), f"{folder}/out"
-            space.write_text(json.dumps({"objective": "benchmarks.trivial:train", "factors": factors, "seeds": 5}))
+            space.write_text(
+                json.dumps({"objective": "benchmarks.overhead.trivial:train", "factors": factors, "seeds": 5})
+            )
             sweep = measure("-m", "orchestrator.sweep", "--space", str(space), "--out", out, "--address", "local")
             report = measure("-m", "orchestrator.report", out)
             rows.append(row(sweep, report, pd.read_parquet(f"{out}/results.parquet")))

@@ -1,6 +1,6 @@
 """The Omniglot row of Table 2 of Li et al. (2020) at the paper's settings. Needs no Ray.
 
-    python -m benchmarks.omniglot_paper --data omniglot --steps 6000 --seeds 0 1 2
+    python -m benchmarks.accuracy.omniglot_paper --data omniglot --steps 6000 --seeds 0 1 2
 
 Prints one JSON line per run. The paper does not state how long it trains.
 """

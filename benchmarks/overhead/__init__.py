@@ -1,0 +1,1 @@
+"""The orchestrator's own cost."""

@@ -1,0 +1,1 @@
+"""The trainer's time and memory, beside its baselines."""
