@@ -1,7 +1,7 @@
 """Whether the accuracy, interval and probabilities of `fit` hold on new images.
 
 python -m benchmarks.accuracy.fit_honesty                  Gaussian classes as vectors
-python -m benchmarks.accuracy.fit_honesty --data PHOTOS    some images of some classes; their other images are the new ones
+python -m benchmarks.accuracy.fit_honesty --data PHOTOS    some images of some classes; their others are the new ones
 """
 
 import argparse

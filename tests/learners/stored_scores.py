@@ -27,7 +27,8 @@ _FOR_LEARNER = {
     **dict.fromkeys(("softmax", "softmax_reweighted", "softmax_resampled"), _UNEQUAL),
     **dict.fromkeys(("transfer_top", "transfer_full"), _UNEQUAL | {"backbone": "resnet50"}),
 }
-_FOR_POOLING = {"own": {"backbone": "timm:test_resnet"}}
+_COVARIANCE = {"pooling": "covariance", "width": 4, "steps": 2}  # in a larger run, its root amplifies rounding
+_FOR_POOLING = {"own": {"backbone": "timm:test_vit"}, "covariance": _COVARIANCE}
 CASES = {
     **{f"learner={name}": {"learner": name, **_FOR_LEARNER.get(name, {})} for name in registry.LEARNERS},
     **{f"pooling={name}": {"pooling": name, **_FOR_POOLING.get(name, {})} for name in registry.POOLINGS},
@@ -37,7 +38,7 @@ CASES = {
         for name in ("pn", "mn", "pmn", "r2d2")
     },
     **{
-        f"{name}, folded with covariance": {"localizer": name, "batch_folding": True, "covariance_pooling": True}
+        f"{name}, folded with covariance": {"localizer": name, "batch_folding": True, **_COVARIANCE}
         for name in ("few_shot", "unsupervised")
     },
     "pooled tasks": {**POOLED, "affine": 1, "flip": True, "lr_schedule": "cosine"},

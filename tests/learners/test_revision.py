@@ -24,7 +24,8 @@ def test_the_same_settings_give_the_stored_scores(name):
     found, cure = scores(case["settings"]), f"if this change is meant, raise few_shot.revision and {RENEW}"
     for metric, stored in case["scores"].items():
         # Another CPU rounds otherwise. That moves a loss a little, and may tip one query.
-        assert found[metric] == pytest.approx(stored, abs=2e-4 if "loss" in metric else 0.02), f"{metric}: {cure}"
+        tolerance = {"rel": 3e-4} if "loss" in metric else {"abs": 0.02}
+        assert found[metric] == pytest.approx(stored, **tolerance), f"{metric}: {cure}"
 
 
 @pytest.mark.parametrize("given", [{}, {"confusable": True, "localizer": "few_shot", "protocol": "episodic"}])
