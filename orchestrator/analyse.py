@@ -29,11 +29,25 @@ def _among_factors(name: str, factors: Sequence[str], option: str) -> str:
     raise InputError(f"{option} names {name}, which is not among --factors: {', '.join(factors)}.")
 
 
+def _metric(options: argparse.Namespace) -> dict[str, Any]:
+    from search_spaces import Metric
+
+    select, report = options.select or options.metric, options.metric
+    metric = Metric(
+        select=select, report=report, mode=options.select_mode, report_mode=options.mode, percent=options.percent
+    )
+    for name, option in ((report, "--mode"), (select, "--select-mode")):
+        if metric.mode_of(name) is None:
+            raise InputError(
+                f"The name {name} does not tell whether higher or lower is better. Give {option} max or {option} min."
+            )
+    return metric.model_dump()
+
+
 def _analyse(options: argparse.Namespace, command: str) -> int:
     from orchestrator._importing import sheet
     from orchestrator._importing.runs import Importer, Question
     from orchestrator._importing.snapshot import snapshot
-    from orchestrator._statistics.scales import mode_by_name
     from orchestrator._sweeping.conclusion import publish
     from orchestrator.analysis import Analysis
 
@@ -43,13 +57,8 @@ def _analyse(options: argparse.Namespace, command: str) -> int:
     path = Path(options.table).expanduser()
     importer = Importer(sheet.read(path, question.columns), question)
 
-    mode = options.mode or mode_by_name(metric)
-    if mode is None:
-        importer.notes.append(f"A higher {metric} counts as better. If lower is better, give --mode min.")
-    mode = mode or "max"
-    select_mode = mode if select == metric else mode_by_name(select) or mode
     space = {
-        "metric": {"select": select, "report": metric, "mode": select_mode, "report_mode": mode},
+        "metric": _metric(options),
         "margin": options.margin,
         "conditions": [_among_factors(name, factors, "--conditions") for name in options.conditions],
     }
@@ -75,6 +84,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--to", required=True, metavar="DIR", help="where the report goes")
     add("--select", metavar="COLUMN", help="the validation score, which chooses the best cell; default: --metric")
     add("--mode", type=str.lower, choices=["max", "min"], help="min if lower is better; default: by the metric's name")
+    add("--select-mode", type=str.lower, choices=["max", "min"], help="the same for --select")
+    add("--percent", action="store_true", help="all scores are percentages, even those below 1")
     add("--baseline", metavar="FACTOR=LEVEL", help="the level that the others are compared with", **pairs)
     add("--where", metavar="COLUMN=VALUE", help="keep only the rows that have this value", **pairs)
     add("--margin", type=float, metavar="SIZE", help="an effect that is shown to be smaller than this is negligible")

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from orchestrator._errors import InputError
 from orchestrator._planning.stored_objective import with_all_meanings
-from orchestrator._statistics import best, effects, runs, scales, steps, tuning
+from orchestrator._statistics import best, effects, percentages, runs, scales, steps, tuning
 from orchestrator._statistics.contrasts import Code
 from orchestrator._statistics.curves import Curves, curve_metric
 from orchestrator._statistics.design import Condition
@@ -23,7 +23,7 @@ from orchestrator._statistics.frames import effects_frame
 from orchestrator._statistics.means import mean_of
 from orchestrator._storage import tables
 from orchestrator._storage.snapshot import Snapshot
-from search_spaces import spelled, unknown
+from search_spaces import same_quantity, spelled, unknown
 
 __all__ = ["Analysis", "load"]
 
@@ -32,7 +32,7 @@ def load(out: str | os.PathLike[str], metric: str | None = None, mode: str | Non
     """Analyse the runs that are finished in `out`.
 
     `metric` replaces the one that the space reports. `mode` is `"max"` or `"min"`, and says which way is better for it.
-    Raises `orchestrator.InputError` if `out` is no sweep's output, or has no such metric.
+    Raises `orchestrator.InputError` if `out` is no sweep's output, has no such metric, or if `mode` is needed.
     """
     return Analysis(with_all_meanings(Snapshot.load(os.fspath(out))), metric, mode)
 
@@ -68,17 +68,27 @@ class Analysis:
         )
         if metric is not None and finished and not self.runs.runs:
             raise InputError(str(unknown("metric", metric, finished[0].metrics)))
-        self.scale = scales.scale(self.space, manifest.meanings, self.metric, self.runs.values(self.metric), mode)
-        self.selecting = self.scale_of(self.select, self.space.metric.mode)
+        self._mode = mode
+        self.scale, self.selecting = self.scale_of(self.metric), self.scale_of(self.select)
+        if not self.scale.sign:
+            raise InputError(
+                f"The name {self.metric} does not tell whether higher or lower is better. Give --mode max or --mode "
+                "min, or `mode` in Python."
+            )
+        for name in () if self.space.metric.percent else (self.metric, self.select):
+            if doubt := percentages.mixed(self.runs, name):
+                cure = "give --percent" if manifest.imported else "set `metric.percent: true`, and repeat the sweep"
+                raise InputError(f"{doubt} Give all in one unit. If all are percentages already, {cure}.")
 
-    def scale_of(self, metric: str, mode: str | None = None) -> scales.Scale:
+    def scale_of(self, metric: str) -> scales.Scale:
+        mode = self._mode if same_quantity(metric, self.metric) else None
         return scales.scale(self.space, self.manifest.meanings, metric, self.runs.values(metric), mode)
 
     @cached_property
     def learning(self) -> Curves | None:
         if (name := curve_metric(self.runs.runs, [self.metric, self.select])) is None:
             return None
-        return Curves(self.runs, name, self.scale.sign if name == self.metric else scales.known_sign(self.space, name))
+        return Curves(self.runs, name, self.scale_of(name).sign)
 
     @cached_property
     def judged(self) -> effects.Effects:

@@ -6,6 +6,7 @@ Public are the names in `__all__`. The others here are what `orchestrator` needs
 from search_spaces._space.arguments import assigned, selection, with_arguments, with_data, without_level
 from search_spaces._space.files import BUILT_IN, built_in, dump, load, locate, read
 from search_spaces._space.fraction import FEWEST_SWITCHES
+from search_spaces._space.metric_names import Mode, is_accuracy, is_share, mode_by_name, same_quantity
 from search_spaces._space.model import DATASET, Space, first_problem, validate
 from search_spaces._space.sections import MAX_TRIALS, Label, LevelLabel, Metric, Param, Tune
 from search_spaces._space.template import JSON_LINES, OF_THE_RUN, SPLIT_SEED, STEP_NAMES, Template, Word

@@ -16,6 +16,12 @@ def check_space(space: Space, hooks: Hooks) -> None:
     for name in settings:
         if name.lower() in (space.metric.select.lower(), space.metric.report.lower()):
             raise InputError(f"{name} is both a setting and a metric, and each needs a column. Rename one.")
+    for name, key in ((space.metric.select, "mode"), (space.metric.report, "report_mode")):
+        if space.metric.mode_of(name) is None:
+            raise InputError(
+                f"The name {name} does not tell whether higher or lower is better. Under `metric` in the space, "
+                f"write `{key}: max` or `{key}: min`."
+            )
     _check_tuning(space, hooks)
     if "split" in space.repeat:
         _check_split(space, hooks)

@@ -96,12 +96,6 @@ def _metrics(analysis: Analysis) -> Iterator[str]:
         )
     if analysis.select == analysis.metric:
         yield f"{analysis.metric} both chooses and is reported, so the best cell's score is optimistic."
-    if analysis.scale.sign_assumed:
-        way, other = ("higher", "min") if analysis.scale.sign > 0 else ("lower", "max")
-        yield (
-            f"The verdicts take a {way} {analysis.metric} as better, as for {analysis.select}. If that is wrong, set "
-            f"`metric: {{report_mode: {other}}}` in the space, or give `report` the option --mode {other}."
-        )
 
 
 def _curves(analysis: Analysis) -> Iterator[str]:

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from orchestrator._statistics.failures import Failures
-from orchestrator._statistics.scales import is_accuracy
 from orchestrator._statistics.verdicts import MOST_SEEDS
 from orchestrator.analysis import Analysis
+from search_spaces import is_accuracy
 
 MISSING = "–"
 

@@ -72,8 +72,8 @@ def curve_metric(runs: Sequence[FinalRun], preferred: Sequence[str]) -> str | No
 class Curves:
     table: RunTable
     metric: str
-    sign: int | None
-    """Which way is better, if that is known."""
+    sign: int
+    """Which way is better; 0 where that is not known."""
 
     @cached_property
     def lines(self) -> list[Line]:

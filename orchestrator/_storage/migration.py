@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.records import Record
-from search_spaces import Space, label
+from search_spaces import Metric, Space, label, mode_by_name
 
 Json = dict[str, Any]
 
@@ -23,7 +23,26 @@ def _place(place: Json) -> Json:
     return {"replicate": place["seed"] if place["phase"] == "final" else None, **place}
 
 
+def _directions(old: Json) -> tuple[Json, list[str]]:
+    """`mode: max` was once stored wherever the space gave none, and an unknown reported metric borrowed the mode."""
+    metric, warnings = dict(old), []
+    select, report = metric["select"], metric["report"]
+    if metric["mode"] == "max" and mode_by_name(select) == "min":
+        metric["mode"] = "min"
+        warnings.append(
+            f"A lower {select} counts as better here, but this sweep ran with the highest as its aim. Repeat its "
+            "command to tune for the lowest. If higher is better, write `mode: max` under `metric` first."
+        )
+    if Metric.model_validate(metric).mode_of(report) is None:
+        metric["report_mode"] = old["mode"]
+        way = "higher" if old["mode"] == "max" else "lower"
+        warnings.append(f"This sweep took a {way} {report} as better. If that is wrong, give `report` a --mode.")
+    return metric, warnings
+
+
 def _manifest(old: Json) -> Json:
+    metric, warnings = _directions(old["space"]["metric"])
+    old = {**old, "space": {**old["space"], "metric": metric}, "warnings": [*old.get("warnings", []), *warnings]}
     space = Space.model_validate(old["space"])
     meanings = {key: old[key] for key in ("conditions", "margins", "ranges", "half_widths", "labels") if key in old}
     cells = {name: cell["levels"] for name, cell in old["cells"].items() if not cell.get("tuning_only")}

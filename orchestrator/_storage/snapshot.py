@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -118,10 +117,6 @@ class Snapshot:
         """What a reader must know before trusting any number. `reported` replaces the space's reported metric."""
         metric = self.manifest.space.metric
         lines = [*self._damage(), *self.manifest.warnings, *self.idle_assignments()]
-        if metric.mode == "max" and re.search(r"(?i)^(?!(.*_)?neg)(.*_)?(loss|error)(_|$)", metric.select):
-            lines.append(
-                f"The highest {metric.select} counts as best. If lower is better, set `metric: {{mode: min}}`."
-            )
         finals = [run for run in self.finals if run.status == "ok"]
         for name in dict.fromkeys([metric.select, reported or metric.report]):
             if lacking := [run for run in finals if name not in run.metrics]:

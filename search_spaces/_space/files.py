@@ -13,6 +13,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
+from search_spaces._space.metric_names import same_quantity
 from search_spaces._space.model import Space, validate
 from search_spaces._space.values import SpaceError, lower_keys, unknown
 
@@ -127,6 +128,10 @@ def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
 
     tune, new_tune = map(lower_keys, sections("tune"))
     metric, new_metric = map(lower_keys, sections("metric"))
+    for name, mode in (("select", "mode"), ("report", "report_mode")):
+        old_name, new_name = metric.get(name), new_metric.get(name)
+        if isinstance(old_name, str) and isinstance(new_name, str) and not same_quantity(old_name, new_name):
+            metric.pop(mode, None)  # it was the direction of another metric
     (fixed, new_fixed), (factors, new_factors) = sections("fixed"), sections("factors")
     labels, new_labels = sections("labels")
     params, new_params = (_mapping(section.get("params"), "tune.params") for section in (tune, new_tune))

@@ -167,6 +167,8 @@ class Space(Section):
             if key := next((key for key in ("metrics", "files", "revision") if getattr(self, key)), None):
                 hint = "; did you mean metric?" if key == "metrics" else ""
                 raise ValueError(f"{key} belongs to a command, and this space has none{hint}")
+            if self.metric.epoch == "best":
+                raise ValueError("metric.epoch belongs to a command. Let a function return its best epoch's metrics")
         elif self.objective != FEW_SHOT:
             raise ValueError("a space has either an objective or a command; remove one")
         else:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from search_spaces._space.metric_names import Mode, mode_by_name, same_quantity
 from search_spaces._space.values import Count, Levels, Number, Size, Text, Value, among, lower_keys, spelled, unknown
 
 MAX_TRIALS = MAX_SEEDS = 100_000
@@ -76,23 +77,37 @@ class Metric(Section):
 
     select: str = Field("val_top1", description="the metric that chooses parameters and the best cell")
     report: str = Field("test_top1", description="the metric that is published; default: select, where that is given")
-    mode: Literal["max", "min"] = Field(
-        "max", description="max if a higher value of select is better, min if a lower one is"
+    mode: Mode | None = Field(
+        None, description="max if a higher value of select is better, min if a lower one is; default: by its name"
     )
-    report_mode: Literal["max", "min"] | None = Field(
-        None, description="the same for the reported metric, where it differs from mode; default: inferred"
+    report_mode: Mode | None = Field(
+        None, description="the same for the reported metric; default: mode if both measure the same, else by its name"
     )
+    epoch: Literal["last", "best"] = Field(
+        "last", description="a command's result: its last values, or those of the epoch that is best on select"
+    )
+    percent: bool = Field(False, description="true says that all scores are percentages, even those below 1")
     range: list[Any] | None = Field(
         None, description="[low, high] that the reported metric can take, such as [0, 100]; either end may be null"
     )
 
     @classmethod
     def _long_form(cls, values: Any) -> Any:
-        if isinstance(values, dict) and values.get("select", "val_top1") != "val_top1":
-            return {**values, "report": values.get("report") or values["select"]}
-        return values
+        if not isinstance(values, dict) or not isinstance(select := values.get("select", "val_top1"), str):
+            return values
+        report = values.get("report") or ("test_top1" if select == "val_top1" else select)
+        stated = values.get("report_mode") if isinstance(report, str) and same_quantity(select, report) else None
+        return {**values, "report": report, "mode": values.get("mode") or stated or mode_by_name(select)}
 
-    @field_validator("mode", "report_mode", mode="before")
+    def mode_of(self, metric: str) -> Mode | None:
+        """Which way is better, by the space or else by the name. None if neither tells."""
+        if metric == self.report and self.report_mode:
+            return self.report_mode
+        if same_quantity(metric, self.select):
+            return self.mode
+        return (self.report_mode if same_quantity(metric, self.report) else None) or mode_by_name(metric)
+
+    @field_validator("mode", "report_mode", "epoch", mode="before")
     @classmethod
     def _ignore_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
