@@ -9,7 +9,7 @@ from search_spaces._space.fraction import FEWEST_SWITCHES
 from search_spaces._space.metric_names import Mode, is_accuracy, is_share, mode_by_name, same_quantity
 from search_spaces._space.model import DATASET, Space, first_problem, validate
 from search_spaces._space.sections import MAX_TRIALS, Label, LevelLabel, Metric, Param, Tune
-from search_spaces._space.template import JSON_LINES, OF_THE_RUN, SPLIT_SEED, STEP_NAMES, Template, Word
+from search_spaces._space.template import EVENT_FILES, JSON_LINES, OF_THE_RUN, OPTIONAL, PLAIN, PYTHON, SPLIT_SEED, STEP_NAMES, Spelling, Template, Word
 from search_spaces._space.values import SpaceError, among, label, matches, same, spelled, unknown
 
 __all__ = ["Space", "SpaceError", "load"]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from search_spaces._space.sections import Metric
-from search_spaces._space.template import JSON_LINES, OF_THE_RUN, STEP_NAMES, Template, Word
+from search_spaces._space.template import EVENT_FILES, JSON_LINES, OF_THE_RUN, STEP_NAMES, Template, Word
 from search_spaces._space.values import lower_keys, spelled, unknown
 
 Values = Mapping[str, list[Any]]
@@ -79,10 +79,10 @@ def _check_patterns(patterns: dict[str, str], metric: Metric, settings: Collecti
 
 
 def _check_file(path: str, template: Template) -> None:
-    if not path.lower().endswith((".json", ".jsonl", ".csv")):
+    if not path.lower().endswith((".json", ".jsonl", ".csv")) and EVENT_FILES not in path.rpartition("/")[2]:
         raise ValueError(
-            rf"write patterns like {{acc: 'acc: (\S+)'}}, or json, or the path of a .json, .jsonl or .csv file; "
-            f"not {path!r}"
+            rf"write patterns like {{acc: 'acc: (\S+)'}}, or json, or the path of a .json, .jsonl or .csv file, "
+            f"or of event files, as in {{folder}}/**/*tfevents*; not {path!r}"
         )
     for placeholder in Word(path).placeholders:
         if placeholder.name not in template.names:

@@ -7,32 +7,72 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from search_spaces._space.values import listed, spelled
 
 OF_THE_RUN = ("seed", "phase", "data", "folder")  # placeholders that need no setting
 JSON_LINES = "json"  # as the value of `metrics`
+EVENT_FILES = "tfevents"  # in the name of every file of TensorBoard's
 STEP_NAMES = ("step", "epoch")  # not metrics, but their place on the curve
 SPLIT_SEED = "split_seed"  # the setting that `repeat: [split]` provides
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
-_FIELD = re.compile(r"(?P<name>[^?*:]+)(?:(?P<spread>\*)|(?P<json>:json)|\?(?P<on>[^:]*)(?::(?P<off>.*))?)?", re.DOTALL)
+_FIELD = re.compile(
+    r"(?P<name>[^?*:]+)(?:(?P<spread>\*)|:(?P<format>json|python|optional)|\?(?P<on>[^:]*)(?::(?P<off>.*))?)?", re.DOTALL
+)
 _GLUED_WORDS = re.compile("[^'\"]*\N{NO-BREAK SPACE}[^'\"]*")  # as pasted from a web page
 _SHELL_WORDS = re.compile(r"\|\|?|&&?|;|<|[12&]?>.*")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a program wants the three constants written."""
+
+    true: str = "true"
+    false: str = "false"
+    null: str | None = "null"  # None leaves the option out
+
+    def text(self, value: Any, safe_numbers: bool) -> str:
+        if isinstance(value, list):
+            items = (spelled([item])[1:-1] if isinstance(item, str) else self.text(item, safe_numbers) for item in value)
+            return f"[{', '.join(items)}]"
+        if isinstance(value, bool):
+            return self.true if value else self.false
+        if value is None:
+            return self.null or "null"
+        return _safe_number(value) if isinstance(value, float) and safe_numbers else spelled(value)
+
+
+PLAIN, PYTHON, OPTIONAL = Spelling(), Spelling("True", "False", "None"), Spelling(null=None)
+_SPELLINGS = {"json": PLAIN, "python": PYTHON, "optional": OPTIONAL}
+
+
+def _safe_number(number: float) -> str:
+    """PyYAML takes 1e-05 for text, and argparse takes -1.5e-05 for an option."""
+    text = repr(number)
+    if "e" not in text or ("." in text and number > 0):
+        return text
+    return f"{Decimal(text):.1f}" if number.is_integer() else f"{Decimal(text):f}"
 
 
 @dataclass(frozen=True)
 class Placeholder:
     name: str
     spread: bool = False  # {layers*}: an argument for each item
-    as_json: bool = False  # {name:json}: text in double quotes
+    format: str | None = None  # {name:json}, {name:python} or {name:optional}
     switch: tuple[str, str] | None = None  # {augment?--augment:--plain}: the text for true, and for false
 
-    def text(self, value: Any) -> str:
+    def spelling(self, usual: Spelling) -> Spelling:
+        return _SPELLINGS[self.format] if self.format else usual
+
+    def text(self, value: Any, usual: Spelling, safe_numbers: bool) -> str:
         if self.switch:
             return self.switch[0] if value else self.switch[1]
-        return json.dumps(value, ensure_ascii=False) if self.as_json else spelled(value)
+        if self.format == "json" and isinstance(value, str):
+            return json.dumps(value, ensure_ascii=False)
+        return self.spelling(usual).text(value, safe_numbers)
 
 
 class Word:
@@ -46,14 +86,27 @@ class Word:
         self._parts = [part for part in (*self._parts, written[end:]) if part]
         self.placeholders = [part for part in self._parts if isinstance(part, Placeholder)]
         self.is_value = len(self._parts) == len(self.placeholders) == 1 and not self.placeholders[0].switch
+        # In a name such as runs/lr{lr}, a number is written as the program itself would write it.
+        outline = "".join(part if isinstance(part, str) else "\0" for part in self._parts)
+        self._is_name = bool(re.search(r"/|[\w.]\0|\0[\w.]", outline))
         if not self.is_value and any(placeholder.spread for placeholder in self.placeholders):
             raise ValueError(f"in {written}, a placeholder with * must be a word of its own")
 
-    def fill(self, values: Mapping[str, Any]) -> list[str]:
+    def can_be_filled(self, values: Mapping[str, Any], spelling: Spelling = PLAIN) -> bool:
+        return all(
+            p.name in values and (values[p.name] is not None or p.spelling(spelling).null is not None)
+            for p in self.placeholders
+        )
+
+    def fill(self, values: Mapping[str, Any], spelling: Spelling = PLAIN, safe_numbers: bool = True) -> list[str]:
         """The arguments that this word becomes: usually one."""
-        if self.is_value and self.placeholders[0].spread:
-            return [spelled(item) for item in listed(values[self.placeholders[0].name])]
-        text = "".join(part if isinstance(part, str) else part.text(values[part.name]) for part in self._parts)
+        if self.is_value and (only := self.placeholders[0]).spread:
+            return [only.text(item, spelling, safe_numbers) for item in listed(values[only.name])]
+        safe_numbers = safe_numbers and not self._is_name
+        text = "".join(
+            part if isinstance(part, str) else part.text(values[part.name], spelling, safe_numbers)
+            for part in self._parts
+        )
         is_switched_off = not text and any(placeholder.switch for placeholder in self.placeholders)
         return [] if is_switched_off else [text]
 
@@ -67,13 +120,14 @@ def _part(token: re.Match[str], word: str) -> str | Placeholder:
             "literal brace as {{ or }}"
         )
     switch = None if field["on"] is None else (field["on"], field["off"] or "")
-    return Placeholder(field["name"], bool(field["spread"]), bool(field["json"]), switch)
+    return Placeholder(field["name"], bool(field["spread"]), field["format"], switch)
 
 
 class Template:
-    """Raises `ValueError` for a command that cannot be read."""
+    """Raises `ValueError` for a command that cannot be read. `spellings` go by the position of the word."""
 
-    def __init__(self, command: str) -> None:
+    def __init__(self, command: str, spellings: Mapping[int, Spelling] | None = None) -> None:
+        self._spellings = spellings or {}
         command = re.sub(r"\\(\r?\n| (?=-))", " ", command)  # continued lines, as pasted from a terminal
         try:
             self.words = [Word(word) for word in shlex.split(command)]
@@ -93,12 +147,15 @@ class Template:
         self.placeholders = [placeholder for word in self.words for placeholder in word.placeholders]
         self.names = {placeholder.name for placeholder in self.placeholders}
 
-    def fill(self, values: Mapping[str, Any]) -> list[str]:
-        """A word is left out if a setting in it is missing. If it is the value of an option, so is that option."""
+    def fill(self, values: Mapping[str, Any], safe_numbers: bool = True) -> list[str]:
+        """A word is left out if a setting in it is missing. If it is the value of an option, so is that option.
+
+        Without `safe_numbers`, a number has its shortest form, in which it identifies a run.
+        """
         filled: list[list[str]] = []
-        for before, word in zip([None, *self.words], self.words, strict=False):
-            if all(placeholder.name in values for placeholder in word.placeholders):
-                filled.append(word.fill(values))
+        for index, (before, word) in enumerate(zip([None, *self.words], self.words, strict=False)):
+            if word.can_be_filled(values, spelling := self._spellings.get(index, PLAIN)):
+                filled.append(word.fill(values, spelling, safe_numbers))
                 continue
             if word.is_value and before and re.fullmatch(r"--?\w[^={}]*", before.written):
                 filled.pop()
