@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from orchestrator._errors import InputError
+from fewsweep_io.errors import InputError
 
 MAX_BYTES, MOST_MODULES = 1 << 22, 100
 
