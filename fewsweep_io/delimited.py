@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _SEPARATORS = ",;\t|"
+_LONGEST_FIELD = 1 << 26  # a tracker's export can hold a whole configuration, or a table, in one field
 _TITLE_LINES = 100  # above the header, at most
 _HEADER_LINES = 20  # that quoted names may span
 
@@ -65,6 +66,7 @@ def parse(text: str, name: object, fit: Callable[[list[str]], int] = any, ignore
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Reader:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))  # one limit serves the whole process
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 

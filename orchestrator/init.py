@@ -1,4 +1,4 @@
-"""Write a first space for a script, a function or a folder of images. Your code is read, and not run."""
+"""Write a first space for a script, a function or a folder of images. Only --try runs your code."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewsweep_io.errors import InputError, exit_status
-from orchestrator._planning.starters import writing
-from orchestrator._planning.starters.reading import Source
+from orchestrator._planning.scripts.source import Module, Script
+from orchestrator._starting import command, functions, metrics, output, shapes, writing
+from orchestrator._terminal.metric_options import names
 
 __all__ = ["main"]
 
@@ -29,28 +30,48 @@ def _split(target: str) -> tuple[Path, str | None]:
     raise InputError(f"{target} does not exist. Give a script, FILE.py:FUNCTION, or a folder of images.")
 
 
-def _for_file(path: Path, function: str | None, folder: Path) -> list[str]:
+def _for_file(path: Path, function: str | None, folder: Path, options: argparse.Namespace) -> list[str]:
     relative = Path(os.path.relpath(path, folder))
-    source = Source(path) if path.suffix == ".py" else None
-    if function is not None and (source is None or function not in source.functions()):
+    module = Module(path) if path.suffix == ".py" else None
+    defined = functions.parameters(module) if module else {}
+    objectives = [name for name, parameters in defined.items() if parameters == ["settings", "run"]]
+    if function is not None and function not in defined:
         raise InputError(f"{path} has no function {function}. Define {function}(settings, run).")
-    if source and function is not None and function not in source.objectives():
+    if function is not None and function not in objectives:
         print(f"! A sweep calls {function}(settings, run). Make sure that it takes these two.")
-    if source and (function := function or next(iter(source.objectives()), None)):
+    if module and (function := function or next(iter(objectives), None)):
+        _refuse_script_options(options)
         parts = relative.with_suffix("").parts
         if not all(part.isidentifier() for part in parts):
             raise InputError(
                 f"{relative} cannot be imported from {folder}. Put the space beside it, and use only letters, digits "
                 "and _ in its name."
             )
-        return writing.for_function(f"{'.'.join(parts)}:{function}", source.setting_names())
+        return writing.for_function(f"{'.'.join(parts)}:{function}", functions.setting_names(module))
     interpreter = _INTERPRETERS.get(path.suffix.lower())
     if interpreter is None and not os.access(path, os.X_OK):
         raise InputError(f"{path} is neither a script nor executable. For images, give their folder.")
     program = [interpreter, str(relative)] if interpreter else [f"./{relative}"]
-    if source is None:
-        return writing.for_script(program, [], [], hydra=False)
-    return writing.for_script(program, source.options(), source.labels(), source.uses_hydra())
+    return _for_script(program, module and Script(path, folder), folder, options)
+
+
+def _for_script(program: list[str], script: Script | None, folder: Path, options: argparse.Namespace) -> list[str]:
+    draft = command.draft(program, script, options.arguments, options.factors, folder)
+    printed = output.of_trial(draft, folder) if options.trial else None
+    printed = output.of_log(Path(options.log).expanduser()) if options.log else printed
+    if printed is None:
+        guesses = metrics.guesses(shapes.in_source(script) if script else [], None)
+        print("No pattern is confirmed. To see what each reads, give --log FILE or --try.")
+    else:
+        guesses = metrics.guesses(shapes.in_log(printed), printed)
+        print(*(f"{guess.name} reads {guess.seen}" for guess in guesses), sep="\n")
+    print()
+    return writing.for_script(draft, guesses)
+
+
+def _refuse_script_options(options: argparse.Namespace) -> None:
+    if options.log or options.trial or options.factors or options.arguments:
+        raise InputError(f"--log, --try, --factors and arguments after -- are for a script. {options.target} is none.")
 
 
 def _init(options: argparse.Namespace) -> int:
@@ -58,7 +79,13 @@ def _init(options: argparse.Namespace) -> int:
         path, function = _split(options.target)
         beside = Path(f"{path.resolve().name}.yaml") if path.is_dir() else path.with_suffix(".yaml")
         space = Path(options.to).expanduser() if options.to else beside
-        lines = writing.for_images(str(path.absolute())) if path.is_dir() else _for_file(path, function, space.parent)
+        if space.exists():  # before a trial run is spent
+            raise FileExistsError
+        if path.is_dir():
+            _refuse_script_options(options)
+            lines = writing.for_images(str(path.absolute()))
+        else:
+            lines = _for_file(path, function, space.parent, options)
         with space.open("x", encoding="utf-8") as file:
             file.writelines(f"{line}\n" for line in lines)
     except FileExistsError:
@@ -67,7 +94,7 @@ def _init(options: argparse.Namespace) -> int:
         raise InputError(f"{error.filename}: {error.strerror}.") from None
     print(*lines, sep="\n")
     task = (
-        "Fill in the lines marked EDIT" if any("EDIT" in line for line in lines) else "Check that it asks your question"
+        "Check the lines marked EDIT" if any("EDIT" in line for line in lines) else "Check that it asks your question"
     )
     print(f"\nWrote {space}. {task}, then run:\n  fewsweep sweep --space {shlex.quote(str(space))}")
     return 0
@@ -75,10 +102,21 @@ def _init(options: argparse.Namespace) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command with these arguments, and return its exit status."""
-    parser = argparse.ArgumentParser(prog="fewsweep init", description=__doc__, allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        prog="fewsweep init",
+        description=__doc__,
+        epilog="Arguments after -- go to the script in every run.",
+        allow_abbrev=False,
+    )
     parser.add_argument("target", metavar="SCRIPT|FILE.py:FUNCTION|FOLDER", help="what you want to study")
     parser.add_argument("--to", metavar="FILE", help="the space to write; default: the target's name with .yaml")
-    options = parser.parse_args(argv)
+    parser.add_argument("--factors", type=names, default=[], metavar="A,B", help="the script's options to compare")
+    check = parser.add_mutually_exclusive_group()
+    check.add_argument("--log", metavar="FILE", help="the output of an earlier run, to find and check the metrics in")
+    check.add_argument("--try", dest="trial", action="store_true", help="run the script once for that output")
+    words = list(sys.argv[1:] if argv is None else argv)
+    end = words.index("--") if "--" in words[1:] else len(words)
+    options = parser.parse_args(words[:end], argparse.Namespace(arguments=words[end + 1 :]))
     return exit_status(lambda: _init(options))
 
 

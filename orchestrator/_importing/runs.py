@@ -70,6 +70,7 @@ class Importer:
         self.notes: list[str] = []
         self._sheet, self._question = sheet, (question := self._with_seed(sheet, question))
         self._columns = {name: sheet.column(name) for name in question.columns}
+        self._readers = {name: values.level_reader(sheet, column) for name, column in self._columns.items()}
         roles = [*question.factors, *filter(None, [question.seed]), *dict.fromkeys(question.metrics)]
         if len({self._columns[name] for name in roles}) < len(roles):
             raise InputError(f"One column has two roles among {', '.join(roles)}. Give each column one.")
@@ -91,7 +92,7 @@ class Importer:
         return replace(question, seed=sheet.header[column])
 
     def _level(self, row: Row, name: str) -> Any:
-        return values.level(row.values[self._columns[name]], self._sheet.separator)
+        return self._readers[name](row.values[self._columns[name]])
 
     def _chosen_rows(self) -> list[Row]:
         rows = self._sheet.rows
@@ -103,7 +104,7 @@ class Importer:
             )
         for name, wanted in self._question.where.items():
             found = [self._level(row, name) for row in rows]
-            kept = [values.key(level) == values.key(values.level(wanted)) for level in found]
+            kept = [values.key(level) == values.key(self._readers[name](wanted)) for level in found]
             if rows and not any(kept):
                 raise InputError(f"--where: {unknown(f'value of {name}', wanted, values.in_order(found, False))}")
             rows = [row for row, keep in zip(rows, kept, strict=True) if keep]
@@ -172,7 +173,7 @@ class Importer:
         levels.sort(key=lambda level: values.key(level) in strays)
         if (typed := self._question.baseline.get(name)) is None:
             return levels
-        wanted = values.key(values.level(typed))
+        wanted = values.key(self._readers[name](typed))
         if wanted not in map(values.key, levels):
             raise InputError(f"--baseline: {unknown(f'{name} level', typed, levels)}")
         return sorted(levels, key=lambda level: values.key(level) != wanted)

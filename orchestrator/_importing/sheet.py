@@ -16,7 +16,7 @@ from fewsweep_io.errors import InputError
 from search_spaces import spelled, unknown
 
 MOST_BYTES, MOST_ROWS = 500 * 2**20, 1_000_000
-_TRACKER_PREFIX = r"^(params|metrics|tags|config|summary)[./]"
+_TRACKER_PREFIX = r"^((params|metrics|tags|config|summary)[./]|(params|user_attrs)_)"
 
 
 @dataclass(frozen=True)

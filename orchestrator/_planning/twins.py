@@ -80,7 +80,7 @@ class Probes:
                 self._neighbours.setdefault(changed[0], []).append(label(levels))
 
     def needed(self, finals: Mapping[tuple[str, int], Job], records: Mapping[str, Record]) -> Iterator[Job]:
-        """At most one for each factor. `finals` are by cell and replicate. The order in which they ended is no matter."""
+        """At most one for each factor. `finals` are by cell and replicate."""
 
         def scores(cell: str) -> list[float] | None:
             """None until both runs have ended."""
@@ -96,7 +96,8 @@ class Probes:
                 if (theirs := scores(cell)) is None:
                     break
                 job = finals[cell, 0]
-                is_untold = job.place.seed != first.place.seed and job.params == first.params
+                is_alike = (job.params, job.data_fingerprint) == (first.params, first.data_fingerprint)
+                is_untold = is_alike and job.place.seed != first.place.seed
                 if is_untold and len(theirs) == 2 and not _are_apart(ours, theirs):
                     seed, run_id = first.place.seed, digest([job.place.run_id, first.place.seed])
                     yield replace(job, place=job.place.but(run_id=run_id, seed=seed, replicate=None))

@@ -13,8 +13,8 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
-from search_spaces._space.metric_names import same_quantity
 from fewsweep_io.errors import InputError
+from search_spaces._space.metric_names import same_quantity
 from search_spaces._space.model import Space, validate
 from search_spaces._space.values import lower_keys, unknown
 

@@ -20,7 +20,8 @@ SPLIT_SEED = "split_seed"  # the setting that `repeat: [split]` provides
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _FIELD = re.compile(
-    r"(?P<name>[^?*:]+)(?:(?P<spread>\*)|:(?P<format>json|python|optional)|\?(?P<on>[^:]*)(?::(?P<off>.*))?)?", re.DOTALL
+    r"(?P<name>[^?*:]+)(?:(?P<spread>\*)|:(?P<format>json|python|optional)|\?(?P<on>[^:]*)(?::(?P<off>.*))?)?",
+    re.DOTALL,
 )
 _GLUED_WORDS = re.compile("[^'\"]*\N{NO-BREAK SPACE}[^'\"]*")  # as pasted from a web page
 _SHELL_WORDS = re.compile(r"\|\|?|&&?|;|<|[12&]?>.*")
@@ -36,7 +37,9 @@ class Spelling:
 
     def text(self, value: Any, safe_numbers: bool) -> str:
         if isinstance(value, list):
-            items = (spelled([item])[1:-1] if isinstance(item, str) else self.text(item, safe_numbers) for item in value)
+            items = (
+                spelled([item])[1:-1] if isinstance(item, str) else self.text(item, safe_numbers) for item in value
+            )
             return f"[{', '.join(items)}]"
         if isinstance(value, bool):
             return self.true if value else self.false

@@ -12,8 +12,14 @@ VALUES["small"] = [-2.5e-5, 2.5e-5, 1e16]
     ("written", "arguments"),
     [
         ("--name {name} 'a {a.b}'", ["--name", "it's $HOME; x", "a 0.00001"]),
-        ("run{a.b} x/{a.b} x={a.b} {small*}", ["run1e-05", "x/1e-05", "x=0.00001", "-0.000025", "2.5e-05", "1" + 16 * "0" + ".0"]),
-        ("{on:python} x={none:python} --a {none:optional} --b={none:optional} {off:optional}", ["True", "x=None", "false"]),
+        (
+            "run{a.b} x/{a.b} x={a.b} {small*}",
+            ["run1e-05", "x/1e-05", "x=0.00001", "-0.000025", "2.5e-05", "1" + 16 * "0" + ".0"],
+        ),
+        (
+            "{on:python} x={none:python} --a {none:optional} --b={none:optional} {off:optional}",
+            ["True", "x=None", "false"],
+        ),
         ("{on?--on} {off?--off} {off?--yes:--no} x={on?True:False}", ["--on", "--no", "x=True"]),
         ("a={layers} b={none} c={on} d={name:json}", ["a=[64, 32]", "b=null", "c=true", 'd="it\'s $HOME; x"']),
         ("--layers {layers*} --tag {empty}", ["--layers", "64", "32", "--tag", ""]),

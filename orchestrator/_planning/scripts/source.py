@@ -75,7 +75,9 @@ class Script:
             if before == "-m":
                 paths = [p for root in (folder, folder / "src") for p in _files_of(word, root, "__main__.py")]
             if path := next(filter(os.path.isfile, paths), None):
-                is_launched = index == 0 or any("python" in w or w.endswith(("run", "launch", "deepspeed")) for w in words[:index])
+                is_launched = index == 0 or any(
+                    "python" in w or w.endswith(("run", "launch", "deepspeed")) for w in words[:index]
+                )
                 with contextlib.suppress(InputError, OSError):
                     return (index, cls(path, folder)) if is_launched else None
                 return None

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from fewsweep_io import delimited
 from orchestrator._running.command.metrics import events, rows
 from orchestrator._running.command.metrics.dicts import Dicts
 from orchestrator._running.command.metrics.values import MetricError, Point, Value, blank, cut_off, parsed
@@ -56,7 +57,7 @@ def _joined(files: Mapping[Path, list[Point]]) -> list[Point]:
 
 
 def _in_file(path: Path, finished: bool) -> list[Point]:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = delimited.read_text(path, errors="replace")
     text = text if finished else text[: text.rfind("\n") + 1]
     if path.suffix.lower() == ".csv":
         return rows.points(text, path.name)

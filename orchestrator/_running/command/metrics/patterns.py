@@ -17,7 +17,7 @@ from orchestrator._running.command.metrics.values import NULL, NUMBER, WRAPPER, 
 
 _SECONDS_A_LINE = 2  # of processor time. Only a pattern that backtracks over a huge line comes near it
 _LONGEST_NUMBER = 64
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?:\?(?!P<))?| +(?![ *+?{])|.", re.DOTALL)
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?:\?(?!P<))?| +[*+?{]?|.", re.DOTALL)
 _WRAPPED = re.compile(rf"(?i:{WRAPPER}[^()]{{0,200}}\))")
 _ANY_VALUE = rf"(?i:{_WRAPPED.pattern}|{NUMBER}|(?:{NULL}|n/a)(?!\w))"
 _WHOLE_NUMBER = re.compile(r"(?i)[-+−]?\.?\d[\d.]*(?:,\d[\d.]*)*(?:e[-+]?\d+)?")
@@ -27,7 +27,7 @@ class _Pattern:
     def __init__(self, name: str, text: str) -> None:
         self._name, self._written = name, regex.compile(text)
         before, group, after = _parts(text)
-        self._group = regex.compile(group) if group else None
+        self._group, self._spaced = regex.compile(group), "".join(before[-1:]).isspace()
         self._lenient = _lenient(before, after) if group and not self._written.flags & regex.VERBOSE else None
         self._open_left = bool(group) and "".join(before[-1:]) in ("", "*", "+", "?")
         self._open_right = bool(group) and not after
@@ -49,9 +49,12 @@ class _Pattern:
         for match in others:
             if match.start() >= done and match[1] is not None:
                 value = _value(line, *match.span(1))
-                # A plain number that the parentheses reject may belong to another line that looks alike.
-                is_foreign = re.fullmatch(r"[\d.]+", value.text) and self._group and not self._group.match(value.text)
-                yield replace(value, number=None) if is_foreign else value, match.end(1)
+                yield replace(value, number=None) if self._is_foreign(match) else value, match.end(1)
+
+    def _is_foreign(self, match: regex.Match[str]) -> bool:
+        """A plain number that differs by more than padding may belong to another line that looks alike."""
+        lacks_space = self._spaced and not match.string[match.start(1) - 1].isspace()
+        return bool(re.fullmatch(r"[\d.]+", match[1])) and (lacks_space or not self._group.match(match[1]))
 
     def _whole_number(self, line: str, start: int, end: int) -> tuple[int, int]:
         """`([\\d.]+)` catches only a part of 1.5e-05, -0.3 or 1,204.0."""

@@ -82,4 +82,8 @@ class Reader:
         if self._path is None:
             return f"printed no line of JSON with {name}{others}"
         file = Path(self._path).name
-        return f"wrote no {name} to {file}{others}" if files.matching(self._path, self._folder) else f"wrote no file {file}"
+        return (
+            f"wrote no {name} to {file}{others}"
+            if files.matching(self._path, self._folder)
+            else f"wrote no file {file}"
+        )

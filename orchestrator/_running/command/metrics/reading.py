@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from orchestrator._running.command.metrics.values import MetricError, Point, Value
+from orchestrator._running.command.metrics.values import MetricError, Point, Value, parsed
 from search_spaces import STEP_NAMES, Metric, is_share
 
 
@@ -96,6 +96,8 @@ def _number(name: str, entry: Entry, history: list[Entry]) -> float:
     value = entry.value
     if value.number is None:
         which = "its last" if entry is history[-1] else "its"
+        if parsed(value.text, "").number is not None:
+            raise MetricError(f"gave {which} {name} in a line that nearly fits its pattern: {value.origin[:200]!r}")
         raise MetricError(f"gave {value.text[:200]!r} as {which} {name}, not a number")
     if value.at_end and len(history) > 2:
         *earlier, last = (len(entry.value.text.partition(".")[2]) for entry in history)

@@ -10,14 +10,20 @@ import csv
 import io
 from dataclasses import replace
 
+from fewsweep_io import delimited
+from fewsweep_io.errors import InputError
 from orchestrator._running.command.metrics.values import MetricError, Point, blank, cut_off, parsed
 from search_spaces import STEP_NAMES
 
 
 def points(text: str, origin: str) -> list[Point]:
     try:
-        table = [row for row in csv.reader(io.StringIO(text), skipinitialspace=True) if row]
-    except csv.Error as error:
+        # The shared reader finds the separator. Its rows would not do: here an empty or a short one tells something.
+        separator = delimited.parse(text[: text.find("\n") + 1], origin).separator
+        table = list(
+            filter(None, csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True))
+        )
+    except (csv.Error, InputError) as error:
         raise MetricError(f"wrote a {origin} that is no CSV: {error}") from None
     if len(table) < 2:
         return []

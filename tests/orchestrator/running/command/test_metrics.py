@@ -70,7 +70,9 @@ def test_the_last_line_decides_whatever_the_pattern_expects(pattern, last, expec
         (r"Accuracy: (\d+)/", "Accuracy: 45/50\n", 45),
         (r"Accuracy: \S+ \((\d+)%", "Accuracy: 1/1 (100%)\nAccuracy: 9/10 ( 90%)\n", 90),
         (r"Test.*(\d+\.\d+)", "Test score 85.25\n", 85.25),
-        (r"acc: (0\.\d+)", "acc: 0.9\nacc: 1.0\n", "not a number"),
+        (r"acc: (0\.\d+)", "acc: 0.9\nacc: 1.0\n", "nearly fits"),
+        (ANY, "val acc: 0.8\ntrain acc:0.99\n", "nearly fits"),
+        (r"Loss \S+ *\((.+?)\)", "Loss 1.5 (1.25)\n", 1.25),
         (r"(?i)acc=(?P<x>[\d.]+)", "ACC=0.5\nAcc=inf\n", math.inf),
         (ANY, "acc: 45/50\n", "not a number"),
         (ANY, "acc: 0.812\nacc: 0.873\nacc: 0.9", "ended in the middle"),
@@ -120,7 +122,9 @@ def test_output_in_pieces_gives_the_same_curve():
     reader = Reader(source, Path(), report=lambda *point: heard.append(point))
     for character in output:
         reader.add(character)
-    assert reader.finish().curve == heard == read(source, output, Path()).curve == [(1, {"acc": 0.25}), (2, {"acc": 0.75})]
+    assert (
+        reader.finish().curve == heard == read(source, output, Path()).curve == [(1, {"acc": 0.25}), (2, {"acc": 0.75})]
+    )
 
 
 STATE = {"epoch": 2, "log_history": [{"step": 5, "acc": 0.25}, {"step": 9, "acc": 0.75}, {"step": 9, "loss": 1}]}
