@@ -42,7 +42,7 @@ def _named(snapshot: Snapshot, name: str) -> Record:
 
 def _files(snapshot: Snapshot, run: Record) -> dict[str, bytes]:
     from orchestrator._planning.importing import checked_call
-    from orchestrator._planning.objective import Objective
+    from orchestrator._planning.stored_objective import stored_hooks
 
     files = {}
     for name in run.saved:
@@ -51,11 +51,9 @@ def _files(snapshot: Snapshot, run: Record) -> dict[str, bytes]:
         files[name] = data
     told = {name: getattr(run, name) for name in _TOLD}
     try:
-        hook = Objective(run.objective_name or "", snapshot.objective_folder).hooks.export
+        hook = stored_hooks(snapshot, run.objective_name or "").export if snapshot.manifest.exports else None
     except InputError as error:
-        if snapshot.manifest.exports:
-            raise InputError(f"{error} If it has moved, run this command in the folder that holds it now.") from None
-        hook = None
+        raise InputError(f"{error} If it has moved, run this command in the folder that holds it now.") from None
     if hook:
         return checked_call(hook, files, told)
     return {"run.json": json.dumps({"format_version": 1, **told}, indent=2).encode(), **files}

@@ -14,7 +14,6 @@ message, and exits with status 2.
 from __future__ import annotations
 
 import difflib
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -23,8 +22,10 @@ from typing import Any
 __all__ = ["Hooks"]
 
 _Settings = dict[str, Any]
-# An objective that is older than these hooks may have methods of the same names. Each is told by its arguments.
-_SHARED_NAMES = {"align": 2, "check": 1, "incompatible": 1, "precompute": 3}
+
+
+def _nothing(*_: object) -> Any:
+    return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,14 +35,10 @@ class Hooks:
     # Which stored runs still count.
 
     revision: Any = 0
-    """Raise it when a fix changes results. Every run then gets a new id, and is done again."""
+    """Raise it to do every run again, as after a change that lies outside the project's files."""
     neutral: Mapping[str, Any] = field(default_factory=dict)
     """`{setting: value}` for settings that were added later, with the value that behaves as before. That value stays
     out of run ids, so stored runs are kept."""
-    equal_versions: Sequence[Sequence[str]] = ()
-    """Groups of `code_version` values that you have shown to give the same numbers. A run made by a version in the
-    current one's group is not marked `code_changed`. Read them from a file that is not Python, since writing them into
-    the source would change its version."""
 
     # What each setting is for. No setting of the first three lists can be tuned.
 
@@ -81,16 +78,16 @@ class Hooks:
     """`prepare(data, settings)` gets the text of `--data`. It returns a dict with a `fingerprint`, which must differ
     whenever the prepared data does. Optional keys: `path` (copied to other nodes), `name`, `facts`, `notes`,
     `synthetic`, and `warnings`, which are shown beside the results."""
-    adapt: Callable[[dict[str, _Settings], _Settings, Any], dict[str, _Settings]] | None = None
+    adapt: Callable[[dict[str, _Settings], _Settings, Any], dict[str, _Settings]] = lambda params, *_: params
     """`adapt(params, settings, facts)` returns the parameters, as dicts by name, with bounds that fit the data."""
-    resolve: Callable[[_Settings, Any], _Settings] | None = None
+    resolve: Callable[[_Settings, Any], _Settings] = lambda settings, _: settings
     """`resolve(settings, facts)` returns the settings that apply, with defaults filled in. These enter the run's id and
     reach the objective. Planning tries it with all parameters at their defaults, at their lower and at their upper
     bounds."""
-    impossible: Callable[[Any], Iterable[tuple[str, Any, str]]] | None = None
+    impossible: Callable[[Any], Iterable[tuple[str, Any, str]]] = lambda _: ()
     """`impossible(facts)` yields `(factor, level, reason)` for levels that the data rules out. Built-in spaces drop
     them, unless `--only` names them."""
-    incompatible: Callable[[_Settings], str | None] | None = None
+    incompatible: Callable[[_Settings], str | None] = _nothing
     """`incompatible(settings)` returns why a cell's settings do not go together, or None if they do. The reason
     completes "... are left out, since". It gets the settings as the space gives them, before `prepare` and `resolve`,
     and without the tuned parameters. Planning drops such cells and says why. It refuses a sweep that has no other."""
@@ -111,9 +108,9 @@ class Hooks:
     """`check(settings)` examines a cell's resolved settings before a sweep, and in `--dry-run`. It raises `ValueError`
     where a score would be wrong, and yields a warning for anything less. It is called for every cell that `--only`
     keeps, and for every choice of a tuned parameter, so cache what is slow. Equal warnings are shown once."""
-    unused: Callable[[list[str]], None] | None = None
+    unused: Callable[[list[str]], None] = _nothing
     """`unused(names)` is told the settings that `resolve` kept in no cell, and may refuse them."""
-    modules: Callable[[_Settings], Iterable[tuple[Path, str]]] | None = None
+    modules: Callable[[_Settings], Iterable[tuple[Path, str]]] = lambda _: ()
     """`modules(settings)` yields `(folder, file name below it)` for further Python files that workers must import."""
 
     # Running.
@@ -126,7 +123,7 @@ class Hooks:
     returns the files that it made in `folder`. Other nodes get them with the data, in that order.
 
     It is skipped where runs get a GPU and this machine has none. So a run must compute whatever it finds missing."""
-    warm_up: Callable[[], None] | None = None
+    warm_up: Callable[[], None] = _nothing
     """`warm_up()` runs once in each worker process, outside any run's time."""
     estimate: Callable[[_Settings, Any], float] | None = None
     """`estimate(settings, run)` returns a run's predicted seconds. Without it, `--estimate` does two whole runs of each
@@ -136,9 +133,9 @@ class Hooks:
 
     # After the runs. `analysis` is an `orchestrator.analysis.Analysis`.
 
-    caveats: Callable[[Any], Iterable[str]] | None = None
+    caveats: Callable[[Any], Iterable[str]] = lambda _: ()
     """`caveats(analysis)` yields sentences for the summary and the report."""
-    figures: Callable[[Any], Iterable[tuple[str, str, Any]]] | None = None
+    figures: Callable[[Any], Iterable[tuple[str, str, Any]]] = lambda _: ()
     """`figures(analysis)` yields `(name, caption, matplotlib figure)` for the report."""
     export: Callable[[dict[str, bytes], dict[str, Any]], dict[str, bytes]] | None = None
     """`export(files, run)` turns a run's saved files into `{name: bytes}` for `fewsweep export`. `run` is a dict of its
@@ -153,12 +150,8 @@ class Hooks:
             value: Any = getattr(objective, hook.name, hook.default)
             if value is hook.default or (value is None and hook.name != "revision"):
                 continue
-            if hook.default is None and not callable(value):
+            if (hook.default is None or callable(hook.default)) and not callable(value):
                 warnings.append(f"The objective's {hook.name} is ignored, since that hook must be a function.")
-            elif hook.name in _SHARED_NAMES and not _takes(value, _SHARED_NAMES[hook.name]):
-                warnings.append(
-                    f"The objective's {hook.name} is ignored, since it takes other arguments than that hook."
-                )
             elif hook.default == ():
                 found[hook.name] = (value,) if isinstance(value, str) else tuple(value)
             else:
@@ -169,13 +162,3 @@ class Hooks:
             if close and name not in names and not name.startswith("_"):
                 warnings.append(f"The objective's {name} is no hook, and is ignored. Did you mean {close[0]}?")
         return cls(**found), warnings
-
-
-def _takes(function: Callable[..., Any], count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*[None] * count)
-    except TypeError:
-        return False
-    except ValueError:  # compiled code, which does not say
-        pass
-    return True

@@ -22,9 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         from orchestrator._running.signals import interruptible
 
         with interruptible():
-            from orchestrator._sweeping.driver import sweep
+            from orchestrator._sweeping.driver import drive
 
-            return sweep(options, command)
+            return drive(options, command)
 
     return exit_status(run)
 

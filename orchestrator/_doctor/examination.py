@@ -6,16 +6,18 @@ import argparse
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from fewsweep_io.errors import Halt, InputError
 from orchestrator._doctor.findings import FAILURE, OK, WARNING, Finding, of_disk, of_node
 from orchestrator._running import machine, signals
 from orchestrator._running.ray.capacity import Autoscaler
 from orchestrator._running.ray.cluster import connected
+from orchestrator._running.ray.remote_store import RemoteStore
 from orchestrator._running.ray.visit import visit
 from orchestrator._storage.scratch import scratch_folder
 from orchestrator._storage.store import Store, without_secrets
-from orchestrator._sweeping.request import Request
+from orchestrator._sweeping.sweep import Sweep
 from orchestrator._terminal.progress import quiet
 
 Section = tuple[str, Iterable[Finding]]
@@ -36,23 +38,23 @@ def examine(options: argparse.Namespace, seconds: float) -> int:
 
 
 def _sections(options: argparse.Namespace, seconds: float) -> Iterator[Section]:
-    request = None
+    sweep = None
     try:
-        request = Request(options, "")
-        yield "The sweep", [*_plan(request), _output(request.store)]
+        sweep = Sweep(options, "")
+        yield "The sweep", [*_plan(sweep), _output(sweep.store)]
     except InputError as error:
         yield "The sweep", [Finding(FAILURE, "plan", str(error), "Mend that first. Until then no training is tried.")]
     try:
         with scratch_folder() as scratch, connected(options.address, 1):
             signals.listen()
-            yield from _nodes(request, Store(str(scratch)), seconds)
+            yield from _nodes(sweep, scratch, seconds)
     except (InputError, Halt) as error:
         yield "Ray", [Finding(FAILURE, "ray", str(error), "`ray status` shows a cluster; --address local needs none.")]
 
 
-def _plan(request: Request) -> Iterator[Finding]:
-    plan = request.plan
-    yield Finding(OK, "plan", f"{request.name}: {len(plan.cells):,} cells")
+def _plan(sweep: Sweep) -> Iterator[Finding]:
+    plan = sweep.plan
+    yield Finding(OK, "plan", f"{sweep.name}: {len(plan.cells):,} cells")
     for data in plan.datasets:
         if data.name:
             yield Finding(OK, "data", "\n".join([data.name, *data.notes]))
@@ -74,27 +76,28 @@ def _output(store: Store) -> Finding:
     return Finding(OK, "output", f"{store.name} can be written to")
 
 
-def _nodes(request: Request | None, scratch: Store, seconds: float) -> Iterator[Section]:
-    job, context, data_bytes = None, None, 0
-    if request is not None:
-        plan, context = request.plan, request.context()
+def _nodes(sweep: Sweep | None, scratch: Path, seconds: float) -> Iterator[Section]:
+    job, store, data_bytes = None, None, 0
+    if sweep is not None:
+        plan = sweep.plan
+        store = RemoteStore(Store(str(scratch)), sweep.context(), plan.objective.project, scratch)
         cell = next(cell for cell in plan.cells if cell.wanted)
         job = plan.final(cell, None, {}, 0)
         job = replace(job, place=job.place.but(phase="tune", trial=0), training=None)  # so it touches no test data
         bundles = [data.bundle for data in plan.datasets if data.bundle]
         data_bytes = sum((bundle.root / name).stat().st_size for bundle in bundles for name in bundle.names)
     here = machine.survey()
-    nodes = visit(job, context, scratch, seconds)
+    nodes = visit(job, store, seconds)
     for node in nodes:
         title = "This machine" if node.is_driver else f"Node {node.address}"
-        yield title, of_node(node, here, context.code_version if context else None, data_bytes)
+        yield title, of_node(node, here, data_bytes)
 
     autoscaler = Autoscaler.find()
     findings = []
     if not any(node.cpus for node in nodes):
         remedy = "Start a worker. Under autoscaling, set min_workers: 1 and repeat `ray up`. Then run this again."
         findings.append(Finding(WARNING, "training", "No node that can train is up, so none was tried.", remedy))
-    if autoscaler.kinds and request is not None and request.store.folder is not None:
+    if autoscaler.kinds and sweep is not None and sweep.store.folder is not None:
         text = "Results on the head's disk may end with the cluster."
         findings.append(Finding(WARNING, "output", text, "On a cloud, give --out s3://BUCKET/PATH."))
     if findings:

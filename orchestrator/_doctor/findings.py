@@ -39,8 +39,8 @@ def of_disk(check: str, disk: Disk, move: str, data_bytes: int = 0) -> Finding:
     return Finding(OK, check, text)
 
 
-def of_node(node: Node, here: Machine, code_version: str | None, data_bytes: int) -> Iterator[Finding]:
-    """`here` is the machine of the command, and `code_version` that of its objective."""
+def of_node(node: Node, here: Machine, data_bytes: int) -> Iterator[Finding]:
+    """`here` is the machine of the command."""
     machine = node.machine
     if machine is None:
         yield Finding(FAILURE, "node", "It did not answer in time.", f"Look at it with `ray status`. {_MORE_TIME}")
@@ -53,7 +53,7 @@ def of_node(node: Node, here: Machine, code_version: str | None, data_bytes: int
         copied = 0 if node.is_driver else data_bytes
         yield of_disk("disk", machine.cache, "set FEWSWEEP_CACHE to another folder before Ray starts", copied)
         yield of_disk("disk", machine.temporary, "set TMPDIR to another folder before Ray starts")
-    yield from dict.fromkeys(_training(node, code_version))
+    yield from dict.fromkeys(_training(node))
 
 
 def _versions(machine: Machine, here: Machine) -> Finding:
@@ -88,7 +88,7 @@ def _compiler(node: Node, machine: Machine) -> Finding:
     return Finding(OK, "compiler", "builds C" if node.cpus else "not needed, since nothing trains there")
 
 
-def _training(node: Node, code_version: str | None) -> Iterator[Finding]:
+def _training(node: Node) -> Iterator[Finding]:
     for index, tryout in enumerate(node.tryouts):
         where = f"GPU {index + 1} of {node.gpus}" if node.gpus else "the CPU"
         if tryout is None:
@@ -102,9 +102,6 @@ def _training(node: Node, code_version: str | None) -> Iterator[Finding]:
             yield Finding(FAILURE, "storage", tryout.storage_fault, "Make room on that disk, and make it writable.")
             continue
         yield Finding(OK, "storage", "reads the data and writes results" + ("" if node.is_driver else " via the head"))
-        if tryout.code_version not in (None, code_version):
-            text = "The objective's code differs from that here."
-            yield Finding(FAILURE, "versions", text, "Install the same version of its package on every node.")
         if tryout.error:
             remedy = "Mend that error there. Every package that the objective imports must be on every node."
             yield Finding(FAILURE, "training", f"On {where}: {tryout.error}", remedy)

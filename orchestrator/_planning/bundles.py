@@ -24,11 +24,3 @@ def data_files(path: Path) -> tuple[Path, tuple[str, ...], str]:
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         names += [Path(folder, name).relative_to(path).as_posix() for name in files if not name.startswith(".")]
     return path, tuple(sorted(names)), "."
-
-
-def python_files(root: Path) -> list[str]:
-    """The modules in `root` and in the packages below it."""
-    names = [path.name for path in root.glob("*.py") if path.is_file()]
-    for marker in root.glob("*/__init__.py"):
-        names += [path.relative_to(root).as_posix() for path in marker.parent.rglob("*.py") if path.is_file()]
-    return sorted(names)

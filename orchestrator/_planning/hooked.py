@@ -1,25 +1,27 @@
-"""What planning asks of any objective, with a default for each of its optional hooks."""
+"""What planning asks of any objective. A hook's faults end in a clear message."""
 
 from __future__ import annotations
 
 import copy
 import json
 import reprlib
-from abc import ABC, abstractmethod
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from fewsweep_io.errors import InputError
 from orchestrator._planning.bundles import Bundle, data_files
 from orchestrator._planning.data import Data, plain_data
+from orchestrator._planning.environment import Interpreter, interpreter
 from orchestrator._planning.importing import checked_call
-from orchestrator._storage.ids import digest, digest_files
+from orchestrator._planning.project import Project
+from orchestrator._storage.ids import digest
 from orchestrator.hooks import Hooks
 
 
-class AnyObjective(ABC):
+class AnyObjective:
     """A function or a command."""
 
     name: str
@@ -27,31 +29,19 @@ class AnyObjective(ABC):
     hooks: Hooks
     warnings: list[str]
     folder: Path | None  # of the space file
-    root: Path  # of its code
+    root: Path  # where its module lies, or its command runs
+    project: Project | None = None  # set by `freeze`. Our own objectives have none: their revision decides
+
+    def freeze(self, apart: Collection[Path]) -> None:
+        """Copy the project as it is now, without the paths `apart`."""
 
     @property
-    @abstractmethod
-    def sources(self) -> tuple[str, ...]:
-        """The files, from `root`, in which an edit counts as a change of code."""
+    def interpreter(self) -> Interpreter:
+        return interpreter(sys.executable)
 
     @property
-    @abstractmethod
     def version(self) -> str:
-        """Of the sources, when the sweep began."""
-
-    @abstractmethod
-    def version_of(self, sources: Iterable[str]) -> str:
-        """Of these files as they are now."""
-
-    @property
-    @abstractmethod
-    def equal_versions(self) -> list[str]:
-        """Further versions that count as this one."""
-
-    @property
-    @abstractmethod
-    def code(self) -> Bundle | None:
-        """What other nodes need to run it."""
+        return self.project.version if self.project else f"revision {self.hooks.revision}"
 
     def prepare(self, data: str | None, settings: Mapping[str, Any]) -> Data:
         if self.hooks.prepare is None:
@@ -74,31 +64,26 @@ class AnyObjective(ABC):
         )
 
     def adapt(self, params: dict[str, dict[str, Any]], settings: Mapping[str, Any], data: Data) -> Mapping[str, Any]:
-        if self.hooks.adapt is None:
-            return params
         adapted = checked_call(self.hooks.adapt, _copy(params), _copy(settings), data.facts)
         if not isinstance(adapted, Mapping):
             raise _bad_result("adapt", adapted, "a dict of parameters")
         return adapted
 
     def resolve(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
-        if self.hooks.resolve is None:
-            return dict(settings)
         return _storable("resolve", checked_call(self.hooks.resolve, _copy(settings), data.facts))
 
     def impossible(self, data: Data) -> list[tuple[str, Any, str]]:
-        return list(checked_call(self.hooks.impossible, data.facts) or []) if self.hooks.impossible else []
+        return list(checked_call(self.hooks.impossible, data.facts) or [])
 
     def incompatible(self, settings: Mapping[str, Any]) -> str | None:
-        reason = checked_call(self.hooks.incompatible, _copy(settings)) if self.hooks.incompatible else None
+        reason = checked_call(self.hooks.incompatible, _copy(settings))
         if reason and not isinstance(reason, str):
             raise _bad_result("incompatible", reason, "a reason in words, or None")
         return reason
 
     def align(self, cells: list[dict[str, Any]], data: Data) -> tuple[list[dict[str, Any]], list[str]]:
         """The settings that each cell adds, and notes."""
-        if self.hooks.align is None:
-            return [{} for _ in cells], []
+        assert self.hooks.align is not None
         match checked_call(self.hooks.align, copy.deepcopy(cells), data.facts):
             case ([*additions], notes) if len(additions) == len(cells):
                 additions = [_storable("align", addition) for addition in additions]
@@ -113,18 +98,15 @@ class AnyObjective(ABC):
         return _lines(checked_call(self.hooks.check, _copy(settings))) if self.hooks.check else []
 
     def check_unused(self, names: Iterable[str]) -> None:
-        if (hook := self.hooks.unused) is not None:
-            checked_call(hook, sorted(names))
+        checked_call(self.hooks.unused, sorted(names))
 
-    def modules(self, cells: Iterable[Mapping[str, Any]]) -> tuple[Bundle, ...]:
-        """The user's files that these settings name, beyond the objective's own."""
-        if (hook := self.hooks.modules) is None:
-            return ()
+    def modules(self, cells: Iterable[Mapping[str, Any]]) -> list[dict[str, bytes]]:
+        """The user's files that these settings name, beyond the objective's own: by name, for each folder."""
         found = defaultdict(set)
         for settings in cells:
-            for root, name in checked_call(hook, _copy(settings)):
+            for root, name in checked_call(self.hooks.modules, _copy(settings)):
                 found[Path(root)].add(name)
-        return tuple(Bundle(root, tuple(sorted(names)), digest_files(root, names)) for root, names in found.items())
+        return [{name: (root / name).read_bytes() for name in names} for root, names in found.items()]
 
     def identity(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
         """What determines the numbers, apart from seed and phase."""

@@ -26,7 +26,7 @@ class Possible:
         self.space, self._objective, self._datasets, self._only = space, objective, datasets, only
         self.notes: list[str] = []
         self._impossible: dict[str | None, list[tuple[str, Any, str]]] = {}  # by dataset
-        if adaptable and objective.hooks.impossible:
+        if adaptable:
             self._drop_levels()
         self.cells = self._drop_cells()
 

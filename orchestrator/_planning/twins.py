@@ -7,17 +7,16 @@ own seed, a factor that shows no effect in the first two replicates gets one ext
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from orchestrator._planning.plan import Plan
 from orchestrator._storage.ids import digest
-from orchestrator._storage.records import Job, Numbers, Record
+from orchestrator._storage.records import Job, Numbers, Record, is_timing
 from search_spaces import label, spelled
 
 _CLEAR_GAP = 8  # times the distance within a cell. A factor without effect shows such a gap about 1 time in 100
-_TIMING = re.compile(r"(?i)time|sec|speed|throughput|latency|elapsed|duration|mem|per_s")
 
 
 @dataclass(frozen=True)
@@ -65,22 +64,29 @@ class Twins:
 
 
 def _untimed(numbers: Numbers) -> Numbers:
-    return {name: value for name, value in numbers.items() if not _TIMING.search(name)}
+    return {name: value for name, value in numbers.items() if not is_timing(name)}
 
 
 class Probes:
-    """`cells` holds each cell's levels, the baseline cell first."""
+    """For a command. A function gets its settings as they are."""
 
-    def __init__(self, cells: Sequence[Mapping[str, Any]], select: str) -> None:
-        self._baseline, self._select = label(cells[0]), select
+    def __init__(self, plan: Plan) -> None:
+        cells = [cell.levels for cell in plan.cells if cell.wanted and plan.space.command]
+        self._baseline, self._select = label(cells[0]) if cells else "", plan.space.metric.select
+        self._finals: dict[tuple[str, int], Job] = {}  # by cell and replicate
         self._neighbours: dict[str, list[str]] = {}  # the cells that differ from it in this factor alone
         for levels in cells:
             changed = [name for name, level in levels.items() if spelled(level) != spelled(cells[0][name])]
             if len(changed) == 1:
                 self._neighbours.setdefault(changed[0], []).append(label(levels))
 
-    def needed(self, finals: Mapping[tuple[str, int], Job], records: Mapping[str, Record]) -> Iterator[Job]:
-        """At most one for each factor. `finals` are by cell and replicate."""
+    def planned(self, job: Job) -> None:
+        if job.place.phase == "final" and (replicate := job.place.replicate or 0) < 2:
+            self._finals[job.place.cell, replicate] = job
+
+    def needed(self, records: Mapping[str, Record]) -> Iterator[Job]:
+        """At most one for each factor. The order in which the runs ended changes nothing."""
+        finals = self._finals
 
         def scores(cell: str) -> list[float] | None:
             """None until both runs have ended."""
@@ -99,8 +105,8 @@ class Probes:
                 is_alike = (job.params, job.data_fingerprint) == (first.params, first.data_fingerprint)
                 is_untold = is_alike and job.place.seed != first.place.seed
                 if is_untold and len(theirs) == 2 and not _are_apart(ours, theirs):
-                    seed, run_id = first.place.seed, digest([job.place.run_id, first.place.seed])
-                    yield replace(job, place=job.place.but(run_id=run_id, seed=seed, replicate=None))
+                    seed, key = first.place.seed, digest([job.key, first.place.seed])
+                    yield replace(job, place=job.place.but(run_id=key, seed=seed, replicate=None), key=key)
                     break
 
 

@@ -135,6 +135,6 @@ def _tuning(analysis: Analysis) -> Iterator[str]:
 def _of_objective(analysis: Analysis) -> tuple[str, ...]:
     if analysis.winner is None or "caveats" not in analysis.manifest.report_hooks:
         return ()
-    if (hooks := report_hooks(analysis.snapshot)) and hooks.caveats:
+    if hooks := report_hooks(analysis.snapshot):
         return tuple(hooks.caveats(analysis))
     return (f"{analysis.space.objective} cannot be imported here, so its own caveats are missing.",)

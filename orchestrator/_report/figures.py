@@ -67,7 +67,7 @@ def _pictures(analysis: Analysis) -> Iterator[Picture]:
     for name, draw in _DRAWERS.items():
         if (drawn := draw(analysis)) is not None:
             yield _saved(name, *drawn, of_objective=False)
-    if analysis.winner is not None and (hooks := report_hooks(analysis.snapshot)) and hooks.figures:
+    if analysis.winner is not None and (hooks := report_hooks(analysis.snapshot)):
         for name, caption, figure in hooks.figures(analysis):
             safe = re.sub(r"\W", "_", name)
             warned = method.joined(caption, caveats.too_short(analysis))

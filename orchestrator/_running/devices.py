@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -65,12 +64,6 @@ def release_gpu_memory() -> None:
         backend.empty_cache()
 
 
-def hide_gpus() -> None:
-    """Ray hides no GPU from a worker that asks for none."""
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-
-
 def limit_threads(count: int) -> None:
-    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(count)
     if uses_torch():
         _torch().set_num_threads(count)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from fewsweep_io.errors import Halt
-from orchestrator._planning.agenda import Agenda
+from orchestrator._planning.queue import RunQueue
 from orchestrator._storage.records import Record, Settings, cause
 
 MAX_DEATHS = 3
@@ -54,15 +54,14 @@ class EarlyStop:
             )
 
 
-def early_stops(agenda: Agenda) -> list[EarlyStop]:
-    """They stay off once the present code, or a version that is declared equal to it, has finished such a run."""
-    objective = agenda.plan.objective
-    versions = [objective.version, *objective.equal_versions]
-    stored = filter(None, (agenda.records.get(place.run_id) for place in agenda.places))
-    worked = {record.phase for record in stored if record.status != "failed" and record.made_by(versions)}
-    first = agenda.first_levels()
+def early_stops(queue: RunQueue) -> list[EarlyStop]:
+    """They stay off once the present code has finished such a run."""
+    planner = queue.planner
+    stored = filter(None, (planner.records.get(place.run_id) for place in planner.places))
+    worked = {run.phase for run in stored if run.status != "failed" and queue.versions.is_current(run.code_version)}
+    first = [job.levels for job in queue.repeats.values()] or planner.first_levels()
     return [
         EarlyStop(lambda: first, bool(worked)),
         # Tuning never reaches the test data or the reported metric.
-        EarlyStop(agenda.unfinished_levels, "final" in worked, "final"),
+        EarlyStop(lambda: queue.planner.unfinished_levels(), "final" in worked, "final"),
     ]

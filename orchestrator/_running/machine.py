@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fewsweep_io.cache import cache_root
+from fewsweep_io.user_code import OUR_PACKAGES
 from orchestrator._running.execute import package_versions
 from orchestrator._storage.ids import digest_files
 
@@ -65,12 +66,12 @@ def _has_nvidia_card() -> bool:
 
 
 def survey() -> Machine:
-    package = Path(__file__).parents[1]
-    sources = sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py"))
+    root = Path(__file__).parents[2]
+    sources = sorted(path.relative_to(root).as_posix() for name in OUR_PACKAGES for path in (root / name).rglob("*.py"))
     versions = dict(entry.split("==") for entry in package_versions().split())
     compiler_problem = _compile("#include <stdlib.h>\n")
     return Machine(
-        versions={**versions, "fewsweep's code": digest_files(package, sources)[:8]},
+        versions={**versions, "fewsweep's code": digest_files(root, sources)[:8]},
         has_nvidia_card=_has_nvidia_card(),
         compiler_problem=compiler_problem,
         headers_problem=None if compiler_problem else _compile("#include <Python.h>\n"),

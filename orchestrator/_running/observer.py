@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from orchestrator._running.state import Point
-from orchestrator._storage.records import Job, Record
+from orchestrator._storage.records import Job, Numbers, Record
 
 
 class Observer:
@@ -12,7 +11,7 @@ class Observer:
     def began(self, job: Job) -> None:
         """The objective has been called."""
 
-    def reported(self, job: Job, point: Point) -> None:
+    def reported(self, job: Job, point: Numbers) -> None:
         """The run's curve has a new point."""
 
     def ended(self, job: Job, record: Record | None) -> None:

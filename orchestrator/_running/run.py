@@ -12,8 +12,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from orchestrator._running.state import NOTICES, RunState
-from orchestrator._storage.records import FORMAT_VERSION, Job, checkpoint_name
+from orchestrator._running.context import Context
+from orchestrator._running.events import NOTICES, Began, Reported, Tell
+from orchestrator._storage.records import FORMAT_VERSION, Job, Numbers, Record, checkpoint_name
 from orchestrator._storage.text import encodable
 
 
@@ -26,6 +27,33 @@ class Sink(Protocol):
 
     def write(self, name: str, data: bytes) -> None: ...
     def read(self, name: str) -> bytes | None: ...
+
+
+class Progress:
+    """What a run has done so far. The objective adds to it through `Run`."""
+
+    def __init__(self, record: Record, tell: Tell) -> None:
+        self._first, self._tell = record, tell
+        self.resume(0, [], [])
+
+    def resume(self, seconds: float, curve: list[Numbers] | None = None, saved: list[str] | None = None) -> None:
+        """Go on from a checkpoint, or from a shared training, which has no curve."""
+        self._started = time.monotonic() - seconds
+        if curve is not None and saved is not None:
+            self.curve, self.saved = curve, saved
+        self._tell(Began(self.record))
+
+    def add_point(self, point: Numbers) -> None:
+        self.curve.append(point)
+        self._tell(Reported(point))
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def record(self) -> Record:
+        return self._first.but(curve=list(self.curve), saved=self.saved, seconds=self.seconds, finished_at=time.time())
 
 
 def numbers(metrics: Mapping[str, Any]) -> dict[str, int | float | None]:
@@ -60,39 +88,27 @@ class Run:
     """The prepared data, or what --data names, on this node."""
     shares_training: bool
     """Whether `save_training` and `load_training` have any effect."""
+    folder: Path
+    """An empty folder of this run's own, on its node. It is removed afterwards; `save_file` keeps a file."""
 
     def __init__(
-        self,
-        job: Job,
-        data: Path | None,
-        sink: Sink,
-        state: RunState,
-        select: str,
-        sign: int,
-        checkpoint_every: float,
-        last_checkpoint_at: float = math.inf,
+        self, job: Job, context: Context, data: Path | None, folder: Path, sink: Sink, progress: Progress
     ) -> None:
-        self.seed, self.phase, self.data = job.place.seed, job.place.phase, data
-        self._id, self._sink, self._checkpoint_every = job.place.run_id, sink, checkpoint_every
-        self._select, self._sign, self._thresholds = select, sign, job.thresholds
-        self._state, self._training, self.shares_training = state, job.training, bool(job.training)
-        self._checkpointed, self._last_checkpoint_at = time.monotonic(), last_checkpoint_at
-
-    @property
-    def folder(self) -> Path:
-        """An empty folder of this run's own, on its node. It is removed afterwards; `save_file` keeps a file."""
-        return self._state.folder
+        self.seed, self.phase, self.data, self.folder = job.place.seed, job.place.phase, data, folder
+        self._id, self._context, self._sink, self._progress = job.place.run_id, context, sink, progress
+        self._thresholds, self._training, self.shares_training = job.thresholds, job.training, bool(job.training)
+        self._checkpointed, self._last_checkpoint_at = time.monotonic(), context.last_checkpoint_at
 
     def report(self, step: float, **metrics: float) -> None:
         """Add a point to the learning curve. Where the space prunes, this may end the run."""
         if "run_id" in metrics:
             raise ValueError("run_id is a fixed column of the curves. Rename that metric.")
         point = {"step": _step(step), **numbers(metrics)}
-        self._state.add_point(point)
-        if self._thresholds and (value := point.get(self._select)) is not None:
-            index = sum(earlier.get(self._select) is not None for earlier in self._state.curve) - 1
+        self._progress.add_point(point)
+        if self._thresholds and (value := point.get(self._context.select)) is not None:
+            index = sum(earlier.get(self._context.select) is not None for earlier in self._progress.curve) - 1
             threshold = self._thresholds[index] if index < len(self._thresholds) else None
-            if threshold is not None and self._sign * value < self._sign * threshold:
+            if threshold is not None and self._context.sign * value < self._context.sign * threshold:
                 raise Pruned
 
     @property
@@ -101,7 +117,7 @@ class Run:
 
         One more is due shortly before --max-hours ends the sweep.
         """
-        return time.monotonic() - self._checkpointed >= self._checkpoint_every or self._is_last_call()
+        return time.monotonic() - self._checkpointed >= self._context.checkpoint_every or self._is_last_call()
 
     def _is_last_call(self) -> bool:
         return time.time() >= self._last_checkpoint_at
@@ -110,7 +126,7 @@ class Run:
         """Keep `data`, and the curve so far, until the run is finished."""
         if self._is_last_call():
             self._last_checkpoint_at = math.inf
-        self._write(checkpoint_name(self._id), data, curve=self._state.curve, saved=self._state.saved)
+        self._write(checkpoint_name(self._id), data, curve=self._progress.curve, saved=self._progress.saved)
         self._checkpointed = time.monotonic()
 
     def load_checkpoint(self) -> bytes | None:
@@ -128,11 +144,11 @@ class Run:
 
     def _write(self, name: str, data: bytes, **more: Any) -> None:
         header = {"format_version": FORMAT_VERSION, "bytes": memoryview(data).nbytes, "crc32": zlib.crc32(data), **more}
-        header |= {"seconds": self._state.seconds, "code_version": self._state.code_version}
+        header |= {"seconds": self._progress.seconds, "code_version": self._context.code_version}
         self._sink.write(name, json.dumps(header).encode() + b"\n" + data)
 
     def _read(self, name: str, *more: str) -> bytes | None:
-        """A damaged file counts as none, so that its work is done again."""
+        """A damaged file counts as none, so that its work is done again. So does one that other code saved."""
         if (stored := self._sink.read(name)) is None:
             return None
         line, _, data = stored.partition(b"\n")
@@ -145,7 +161,9 @@ class Run:
         if not whole:
             logging.getLogger(NOTICES).warning("%s is damaged, so the work that it held is done again.", name)
             return None
-        self._state.resume(**earlier)
+        if not self._context.is_current(earlier.pop("code_version")):
+            return None
+        self._progress.resume(**earlier)
         return data
 
     def save_file(self, name: str, data: bytes) -> None:
@@ -153,7 +171,7 @@ class Run:
         if not re.fullmatch(r"\w[\w .+-]*", name):
             raise ValueError(f"{name!r} is not a plain file name. Use letters, digits and . _ + -")
         self._sink.write(f"files/{self._id}/{name}", bytes(data))
-        self._state.saved = list(dict.fromkeys([*self._state.saved, name]))
+        self._progress.saved = list(dict.fromkeys([*self._progress.saved, name]))
 
     def save_table(self, name: str, table: Any) -> None:
         """Store a data frame, or columns by name, as OUT/files/RUN_ID/NAME.parquet, with a `run_id` column."""
@@ -165,8 +183,3 @@ class Run:
         if "run_id" not in columns.column_names:
             columns = columns.add_column(0, "run_id", pa.repeat(self._id, columns.num_rows))
         self.save_file(f"{name}.parquet", parquet(columns))
-
-
-def set_code_version(run: Run, version: str) -> None:
-    """For a command, which loads its code anew in every run."""
-    run._state.code_version = version  # noqa: SLF001 (a method would become part of the public Run)

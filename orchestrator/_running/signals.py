@@ -8,11 +8,11 @@ import threading
 from collections.abc import Iterator
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_received = threading.Event()
+_received: list[int] = []
 
 
 def _interrupt(number: int, frame: object) -> None:
-    _received.set()
+    _received.append(number)
     raise KeyboardInterrupt
 
 
@@ -25,8 +25,12 @@ def listen() -> None:
 
 def check() -> None:
     """Raise again an interrupt that a library swallowed."""
-    if _received.is_set():
+    if _received:
         raise KeyboardInterrupt
+
+
+def was_terminated() -> bool:
+    return signal.SIGTERM in _received
 
 
 @contextlib.contextmanager

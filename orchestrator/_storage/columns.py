@@ -30,7 +30,7 @@ FIXED_COLUMNS = {*LEADING_COLUMNS, *TRAILING_COLUMNS} - {"replicate"}
 """No setting or metric may have one of these names. One that is called `replicate` takes that column."""
 COLUMN_MEANINGS = {
     "run_id": "A hash of all that determines the run's numbers: its settings, seed and phase, the data's content, the "
-    "objective's name and revision, and any pruning thresholds.",
+    "objective's name and revision, and any pruning thresholds. A run that is done again after an edit gets a new one.",
     "cell": "The run's cell, as its levels.",
     "study": "The study that the run's parameters come from.",
     "phase": "tune or final.",
@@ -47,9 +47,9 @@ COLUMN_MEANINGS = {
     "started_at": "When the last attempt at the run began, in UTC.",
     "finished_at": "When the run ended, in UTC.",
     "objective_name": "The function or program that did the run.",
-    "code_version": "A hash of the objective's source. A run that resumed after an edit has both hashes, joined by +.",
-    "code_changed": "Whether the objective's source has changed since this run.",
+    "code_version": "A hash of the project's files. OUT/code/VERSION.json lists them, with the git commit.",
+    "code_changed": "Whether the run was made by other code, and is not known to agree with today's.",
     "data_name": "The name of the data.",
     "data_fingerprint": "A hash of the data's content.",
-    "package_versions": "The versions of Python and of the main libraries.",
+    "package_versions": "The versions of Python and of the main libraries, as the objective had them.",
 }

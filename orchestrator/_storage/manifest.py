@@ -55,13 +55,15 @@ class Manifest(Stored):
     warnings: list[str] = []
     imported: bool = False  # the runs were made elsewhere
 
-    objective_folder: str
-    objective_sources: list[str] = []
+    objective_folder: str  # the project's root
+    import_folder: str = "."  # from there
+    objective_sources: list[str] = []  # what `code_version` hashes, where no copy of the code is stored
     objective_folder_from_out: str | None = None
     report_hooks: list[str]
     exports: bool = True
     code_version: str
-    equal_versions: list[str] = []
+    equal_versions: list[str] = []  # which differ from it in nothing that their runs read
+    code_checked: bool = False  # whether all runs of the plan are known to agree with that version
     setting_types: dict[str, str]
     meanings: Meanings
 

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 def migrated(kind: type, value: Json) -> Json:
     """May raise `KeyError`, `TypeError` or `AttributeError` for a damaged file."""
     if kind is Record:
-        return _place(value)
+        return {**_place(value), "key": value.get("key") or value["run_id"]}
     return _manifest(value) if kind is Manifest and "meanings" not in value else value
 
 

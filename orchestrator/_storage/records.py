@@ -11,6 +11,14 @@ from pydantic import BaseModel, model_validator
 
 FORMAT_VERSION = 1  # of every file in an output folder
 
+NEXT_ATTEMPT = b"\n--- fewsweep: another attempt at this run ---\n"  # in a log
+# The system's own words, and then PyTorch's for a checkpoint that did not fit.
+_FULL_DISK = ("No space left on device", "Disk quota exceeded", "PytorchStreamWriter failed writing")
+_TIMING = re.compile(
+    r"(^|_)((run|wall)?time|timestamp|s|secs?|seconds|ms|minutes|hours|speed|throughput|latency|elapsed|duration|eta|dt"
+    r"|mem|memory|fps|mfu|pid)(_|$)"
+)
+
 Settings = dict[str, Any]
 Numbers = dict[str, int | float | None]
 """Metrics by name. None stands for NaN and the infinities."""
@@ -61,6 +69,8 @@ class Record(Place):
     device: str | None = None
     cpu_threads: int | None = None
     package_versions: str | None = None
+    key: str = ""  # as `Job.key`
+    read_with: str | None = None  # for a command, a hash of the rules by which its metrics were read
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -88,7 +98,7 @@ class Record(Place):
         return self.but(**vars(place), levels=levels)
 
     def made_by(self, versions: Iterable[str]) -> bool:
-        """Whether only these versions of the code worked on it. A checkpoint may have crossed an edit."""
+        """Whether only these versions of the code worked on it."""
         return set(versions).issuperset(self.code_version.split("+"))
 
 
@@ -99,6 +109,19 @@ class Proposal(Stored):
     thresholds: list[float | None]
     run_id: str
     basis: str | None  # a hash of the earlier trials that it was derived from
+
+
+class CodeVersion(Stored):
+    """The project's files at the start of a sweep."""
+
+    files: dict[str, str]  # a hash of each, by name
+    read: list[str] | None = None  # those that its runs have read. None until that is known
+    archive: str  # the name of the stored copy
+    git_commit: str | None
+    git_uncommitted: bool
+    packages: list[str]
+    same_as: list[str] = []  # further names of this version
+    unchanged: dict[str, list[str]] = {}  # by earlier version, the cells that the user says the edit left alone
 
 
 class Heartbeat(Stored):
@@ -121,6 +144,7 @@ class Job:
     thresholds: list[float | None] = field(default_factory=list)  # prune a run whose n-th report is worse than the n-th
     problem: str | None = None  # why the objective refuses these settings
     training: str | None = None  # equal for final runs that differ only in how they are scored
+    key: str = ""  # a hash of all that decides its numbers, apart from the code. A first run has it as its id
 
 
 def cause(error: str | None) -> str:
@@ -130,7 +154,12 @@ def cause(error: str | None) -> str:
 
 def tells_of_full_disk(error: str) -> bool:
     """Such a failure says nothing about the run's settings."""
-    return "No space left on device" in error or "Disk quota exceeded" in error
+    return any(words in error for words in _FULL_DISK)
+
+
+def is_timing(metric: str) -> bool:
+    """Such a metric differs between two runs that compute the same."""
+    return _TIMING.search(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d]+", "_", metric).lower()) is not None
 
 
 def log_name(run_id: str) -> str:

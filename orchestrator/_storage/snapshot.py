@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from orchestrator._storage import whereabouts
 from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.records import Record, cause
 from orchestrator._storage.store import Store
@@ -26,11 +24,6 @@ class Snapshot:
     def load(cls, out: str) -> Snapshot:
         store = Store(out)
         return cls(store, store.manifest(), store.records())
-
-    @cached_property
-    def objective_folder(self) -> Path:
-        """Where to import the objective from, also in a project that has moved."""
-        return whereabouts.objective_folder(self.manifest, self.store.folder)
 
     @cached_property
     def _placed(self) -> list[Record]:
@@ -55,13 +48,18 @@ class Snapshot:
         return [run for run in self.current if run.phase == "final"]
 
     @cached_property
+    def _planned(self) -> set[str]:
+        return {place.run_id for place in self.manifest.places}
+
+    @cached_property
     def superseded(self) -> list[Record]:
-        held = {place.run_id for place in self.manifest.places}
-        old = [record for run_id, record in self.records.items() if run_id not in held] + self.store.retired()
+        old = [record for run_id, record in self.records.items() if run_id not in self._planned] + self.store.retired()
         return sorted(old, key=lambda record: record.finished_at or 0)
 
     def code_changed(self, run: Record) -> bool:
-        return not run.made_by([self.manifest.code_version, *self.manifest.equal_versions])
+        manifest = self.manifest
+        agrees = manifest.code_checked and run.run_id in self._planned
+        return not (agrees or run.made_by([manifest.code_version, *manifest.equal_versions]))
 
     @cached_property
     def wanted(self) -> list[Record]:
@@ -128,7 +126,7 @@ class Snapshot:
             lines.append("The data is synthetic, so nothing here is evidence about real images.")
         if changed := sum(map(self.code_changed, self.current)):
             lines.append(
-                f"{changed:,} of {len(self.current):,} runs were made by other code than the objective has now "
-                "(column code_changed). If the change affects results, raise the objective's `revision`."
+                f"{changed:,} of {len(self.current):,} runs were made by other code (column code_changed). Run the "
+                "sweep's command again, which checks them."
             )
         return lines

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
 from pyarrow import ArrowException, fs
@@ -20,7 +22,7 @@ from pydantic import ValidationError
 from fewsweep_io.errors import InputError
 from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.migration import migrated
-from orchestrator._storage.records import FORMAT_VERSION, Proposal, Record, Stored, checkpoint_name
+from orchestrator._storage.records import FORMAT_VERSION, CodeVersion, Proposal, Record, Stored, checkpoint_name
 from orchestrator._storage.text import encodable
 
 MANIFEST, HEARTBEAT, RESOLVED_SPACE = "sweep.json", "heartbeat.json", "resolved-space.yaml"
@@ -78,10 +80,16 @@ class Store:
                     raise
                 time.sleep(2)
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes | Path) -> None:
+        """A file is copied piece by piece."""
+
+        def copy(target: BinaryIO) -> None:
+            with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as source:
+                shutil.copyfileobj(source, target, 1 << 23)
+
         def upload() -> None:  # an object store shows nothing until the stream is closed
             with self._fs.open_output_stream(f"{self._root}/{name}", compression=None) as stream:
-                stream.write(data)
+                copy(stream)
 
         if self.folder is None:
             self._persist(upload)
@@ -91,7 +99,7 @@ class Store:
             path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(data)
+                copy(file)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target)
@@ -230,6 +238,10 @@ class Store:
 
     def save_proposal(self, study_id: str, number: int, proposal: Proposal) -> None:
         self.save(f"proposals/{study_id}/{number}.json", proposal)
+
+    def code_versions(self) -> dict[str, CodeVersion]:
+        found = self._read_folder("code", r"[0-9a-f]{16}", CodeVersion)
+        return {Path(name).stem: version for name, version in found.items()}
 
     def set_aside(self, name: str) -> None:
         """Move a damaged file to damaged/, where nothing reads it."""

@@ -101,6 +101,15 @@ def _what_to_run(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=int, metavar="N", help="how many tuning runs each study gets. 0 skips tuning")
     add("--retry-failed", action="store_true", help="do the failed and diverged runs again")
     add(
+        "--unchanged",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FACTOR=A,B|all",
+        help="keep the stored runs of these cells after an edit of the code, without repeating one. For programs that "
+        "do not repeat exactly. The report records it",
+    )
+    add(
         "--log",
         action="append",
         default=[],

@@ -10,7 +10,7 @@ from fewsweep_io.errors import InputError
 from orchestrator._planning.bundles import Bundle
 from orchestrator._planning.importing import checked_call
 from orchestrator._planning.plan import Plan
-from orchestrator._running.execute import Context
+from orchestrator._running.context import Context
 from orchestrator._storage.ids import digest
 
 

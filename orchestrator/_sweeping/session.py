@@ -7,31 +7,32 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from orchestrator._running import signals
-from orchestrator._running.allowance import Allowance
-from orchestrator._running.desk import Desk
-from orchestrator._running.execute import Context
+from orchestrator._running.context import Context
 from orchestrator._running.ray.capacity import Autoscaler, Share, has_gpu_here, live_slots
 from orchestrator._running.ray.cluster import connected
-from orchestrator._running.ray.dispatcher import Dispatcher
 from orchestrator._running.ray.estimate import estimate
-from orchestrator._running.ray.schedule import run_all
-from orchestrator._running.ray.vigil import Vigil
+from orchestrator._running.ray.node_wait import NodeWait
+from orchestrator._running.ray.remote_store import RemoteStore
+from orchestrator._running.ray.scheduler import Scheduler
+from orchestrator._running.ray.trials import run_all
+from orchestrator._running.timing import TimeLimit
 from orchestrator._running.tracking.mirror import mirrored
 from orchestrator._storage.scratch import scratch_folder
-from orchestrator._sweeping.ledger import Ledger
+from orchestrator._sweeping.announcement import EditNews
 from orchestrator._sweeping.precomputing import precomputed
-from orchestrator._sweeping.request import Request
+from orchestrator._sweeping.sweep import Sweep
+from orchestrator._terminal.early_checks import EarlyChecks
 from orchestrator._terminal.monitor import Monitor
 from orchestrator._terminal.progress import Display, quiet
 
 
 @contextlib.contextmanager
-def _cluster(request: Request, display: Display, allowance: Allowance) -> Iterator[tuple[Share, Autoscaler]]:
-    options = request.options
+def _cluster(sweep: Sweep, display: Display, time_limit: TimeLimit) -> Iterator[tuple[Share, Autoscaler]]:
+    options = sweep.options
     with connected(options.address, options.cpus_per_trial) as where:
         signals.listen()
         autoscaler = Autoscaler.find()
-        patience = min(allowance.seconds_left, 60 * options.wait_minutes)
+        patience = min(time_limit.seconds_left, 60 * options.wait_minutes)
         share = autoscaler.choose_share(options.cpus_per_trial, options.gpus_per_trial, display.say, patience)
         now, most = live_slots(share), autoscaler.most_slots(share)
         growth = f", up to {most} with autoscaling" if most > now else ""
@@ -43,47 +44,57 @@ class _TimeIsUp(BaseException):
     """Passes through the objective's own handlers, as an interrupt does."""
 
 
-def _precomputed(request: Request, context: Context, share: Share, display: Display, allowance: Allowance) -> Context:
+def _precomputed(sweep: Sweep, context: Context, share: Share, display: Display, time_limit: TimeLimit) -> Context:
     def progress(text: str, done: int, total: int) -> None:
         display.show(f"{text}: {done:,}/{total:,}", done, total, [])
-        if allowance.seconds_left <= 0:
+        if time_limit.seconds_left <= 0:
             raise _TimeIsUp
 
-    return context if share.gpus and not has_gpu_here() else precomputed(request.plan, context, progress)
+    return context if share.gpus and not has_gpu_here() else precomputed(sweep.plan, context, progress)
 
 
-def print_estimate(request: Request, ledger: Ledger, started: float) -> None:
-    with quiet(None) as display, _cluster(request, display, Allowance(None)) as (share, autoscaler):
-        context = _precomputed(request, request.context(), share, display, Allowance(None))
-        minutes = request.options.wait_minutes
-        display.say(estimate(ledger.agenda, request.store, context, share, autoscaler, started, minutes, display.say))
+def print_estimate(sweep: Sweep, started: float) -> None:
+    with (
+        quiet(None) as display,
+        scratch_folder() as scratch,
+        _cluster(sweep, display, TimeLimit(None)) as (share, autoscaler),
+    ):
+        context = _precomputed(sweep, sweep.context(), share, display, TimeLimit(None))
+        minutes, store = (
+            sweep.options.wait_minutes,
+            RemoteStore(sweep.store, context, sweep.plan.objective.project, scratch),
+        )
+        display.say(estimate(sweep.queue.planner, store, context, share, autoscaler, started, minutes, display.say))
 
 
-def do_runs(request: Request, ledger: Ledger, allowance: Allowance, check_lock: Callable[[], None]) -> bool:
+def do_runs(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None]) -> bool:
     """Returns whether all were done; if not, the time is up."""
-    store, options = request.store, request.options
-    context = replace(request.context(), last_checkpoint_at=allowance.last_checkpoint_at)
+    store, options = sweep.store, sweep.options
+    context = replace(sweep.context(), last_checkpoint_at=time_limit.last_checkpoint_at)
     with contextlib.ExitStack() as held:
         display, scratch = held.enter_context(quiet(store)), held.enter_context(scratch_folder())
         mirrors = [
-            held.enter_context(mirrored(name, store, request.name, display.say, allowance))
+            held.enter_context(mirrored(name, store, sweep.name, display.say, time_limit))
             for name in dict.fromkeys(options.log)
         ]
-        share, autoscaler = held.enter_context(_cluster(request, display, allowance))
+        share, autoscaler = held.enter_context(_cluster(sweep, display, time_limit))
         try:
-            context = _precomputed(request, context, share, display, allowance)
+            context = _precomputed(sweep, context, share, display, time_limit)
         except _TimeIsUp:
             return False
-        desk = Desk(scratch, store.folder)
-        dispatcher = Dispatcher(ledger.agenda, store, context, share, autoscaler, desk, allowance, display.say)
-        monitor = Monitor(dispatcher, display, ledger.save_manifest, ledger.save_tables)
-        dispatcher.observers += [monitor, *mirrors]
-        vigil = Vigil(options.wait_minutes, display.say)
-        ticks = [signals.check, check_lock, lambda: vigil.tick(dispatcher.share, dispatcher.live_slots), monitor.tick]
+        queue, remote = sweep.queue, RemoteStore(store, context, sweep.plan.objective.project, scratch)
+        scheduler = Scheduler(queue, store, context, share, autoscaler, scratch, time_limit, display.say)
+        monitor = Monitor(scheduler, display, sweep.save_plan, sweep.save_tables)
+        checks = EarlyChecks(sweep.plan.space, [] if queue.repeats else sweep.snapshot().current, store, display.say)
+        scheduler.observers += [monitor, EditNews(queue, display.say), checks, *mirrors]
+        wait = NodeWait(options.wait_minutes, display.say)
+        ticks = [signals.check, check_lock, lambda: wait.tick(scheduler.share, scheduler.live_slots), monitor.tick]
         try:
-            return run_all(dispatcher, ticks, scratch / "tune")
+            return run_all(scheduler, remote, ticks, scratch / "tune")
         except BaseException:
             store.patient = False
+            if signals.was_terminated():
+                scheduler.doubt_the_latest()
             raise
         finally:
-            dispatcher.abandon()
+            scheduler.abandon()

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from orchestrator._running.observer import Observer
-from orchestrator._running.state import Point
 from orchestrator._storage.amounts import duration, tally
-from orchestrator._storage.records import Heartbeat, Job, Record
+from orchestrator._storage.records import Heartbeat, Job, Numbers, Record
 from orchestrator._storage.store import HEARTBEAT
 from orchestrator._terminal.progress import Display
 
 if TYPE_CHECKING:
-    from orchestrator._running.ray.dispatcher import Dispatcher
+    from orchestrator._running.ray.scheduler import Scheduler
 
 _FAILURES_SHOWN = 5
 
@@ -34,10 +33,11 @@ class _Every:
             self._due = now + max(self._seconds, min(50 * (now - start), 20 * self._seconds))
 
 
-def run_line(job: Job, curve: list[Point], select: str) -> str:
+def run_line(job: Job, curve: list[Numbers], select: str) -> str:
     """A running run's step and latest metric, which is the selection metric once the run has reported that."""
     place = job.place
     name = f"final replicate {place.replicate}" if place.trial is None else f"tune trial {place.trial}"
+    name = "check of a factor" if place.trial is None and place.replicate is None else name
     news = "no report yet"
     if curve:
         news = f"step {curve[-1]['step']:,.12g}"
@@ -50,13 +50,13 @@ def run_line(job: Job, curve: list[Point], select: str) -> str:
 class Monitor(Observer):
     def __init__(
         self,
-        dispatcher: Dispatcher,
+        scheduler: Scheduler,
         display: Display,
         save_manifest: Callable[[], None],
         save_tables: Callable[[], object],
     ) -> None:
-        self._dispatcher, self._display, self._save_manifest = dispatcher, display, save_manifest
-        self._line, self._failed, self._saved_places = "", 0, len(dispatcher.agenda.places)
+        self._scheduler, self._display, self._save_manifest = scheduler, display, save_manifest
+        self._line, self._failed, self._saved_places = "", 0, self._places()
         self._runs: list[str] = []
         self._chores = [_Every(0.5, self._show), _Every(2, self._beat), _Every(60, save_tables, first=60)]
 
@@ -73,24 +73,28 @@ class Monitor(Observer):
                 self._display.say(f"{record.status}: {record.cell}: {error}  (run {record.run_id})")
 
     def _show(self) -> None:
-        dispatcher = self._dispatcher
-        dispatcher.follow()
-        self._runs = [run_line(run.job, run.trace.curve, dispatcher.context.select) for run in dispatcher.running]
-        counts = dispatcher.agenda.counts()
+        scheduler = self._scheduler
+        self._runs = [run_line(run.job, run.curve, scheduler.context.select) for run in scheduler.running]
+        counts = scheduler.queue.planner.counts()
         parts = [tally(counts), f"{len(self._runs)} running"]
+        if repeats := len(scheduler.queue.repeats):
+            parts[0] = f"checking the edit: {repeats:,} repeats left"
         if self._failed:
             parts.append(f"{self._failed} failed")
         to_do = {phase: planned - done for phase, (done, planned) in counts.items()}
-        if (left := dispatcher.pace.seconds_for(to_do, dispatcher.live_slots)) is not None:
+        if (left := scheduler.durations.seconds_for(to_do, scheduler.live_slots)) is not None:
             parts.append(f"about {duration(left)} left")
-            if dispatcher.allowance.seconds_left < left:
-                parts.append(f"stops within {duration(max(0, dispatcher.allowance.seconds_left))}")
+            if scheduler.time_limit.seconds_left < left:
+                parts.append(f"stops within {duration(max(0, scheduler.time_limit.seconds_left))}")
         self._line = " | ".join(parts)
         done, planned = map(sum, zip(*counts.values(), strict=True))
         self._display.show(self._line, done, planned, self._runs)
 
+    def _places(self) -> tuple[int, bool]:
+        return len(self._scheduler.queue.planner.places), bool(self._scheduler.queue.repeats)
+
     def _beat(self) -> None:
-        if (places := len(self._dispatcher.agenda.places)) != self._saved_places:
+        if (places := self._places()) != self._saved_places:
             self._save_manifest()
             self._saved_places = places
-        self._dispatcher.store.save(HEARTBEAT, Heartbeat(time=time.time(), progress=self._line, runs=self._runs))
+        self._scheduler.store.save(HEARTBEAT, Heartbeat(time=time.time(), progress=self._line, runs=self._runs))

@@ -72,18 +72,18 @@ def _narrow(values: dict[str, Any], name: str, levels: list[Any], baseline: Any)
         paper["results"] = [row for row in paper["results"] if among(row["cell"].get(name, baseline), levels)]
 
 
-def selection(space: Space, narrowings: Sequence[str]) -> dict[str, list[Any]]:
+def selection(space: Space, narrowings: Sequence[str], flag: str = "--only") -> dict[str, list[Any]]:
     """The levels that `--only` keeps, by factor."""
     only: dict[str, list[Any]] = {}
     for narrowing in narrowings:
-        name, texts = _split("--only", narrowing, space.factors)
+        name, texts = _split(flag, narrowing, space.factors)
         if name not in space.factors:
             raise unknown("factor", name, space.factors)
         levels = space.factors[name]
         parts = [texts] if texts in levels else _parts(texts)
         only.setdefault(name, []).extend(_level(name, part, levels) for part in parts)
     if not any(matches(levels, only) for levels in space.cells()):
-        raise InputError("--only leaves no cell that the space does not exclude. Name other levels.")
+        raise InputError(f"{flag} leaves no cell that the space does not exclude. Name other levels.")
     return only
 
 

@@ -1,5 +1,6 @@
 """Two ways to run a sweep: as the real command, and in this process without Ray, in an order of the test's choosing."""
 
+import contextlib
 import json
 import os
 import random
@@ -11,14 +12,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from orchestrator._running.events import FilesRead, Printed
 from orchestrator._running.execute import execute
+from orchestrator._running.logs import Log
+from orchestrator._running.worker import Worker
 from orchestrator._storage.records import Record
-from orchestrator._sweeping.ledger import Ledger
 from orchestrator._sweeping.options import parser
-from orchestrator._sweeping.request import Request
+from orchestrator._sweeping.sweep import Sweep
 
 SEARCH = {"trials": 6, "startup_trials": 2, "params": {"x": {"low": 0.0, "high": 1.0}}}
-VARYING = ["seconds", "peak_memory_mb", "started_at", "finished_at"]
+VARYING = ["seconds", "peak_memory_mb", "started_at", "finished_at", "code_version"]
 
 
 def write_space(folder, **space):
@@ -87,33 +90,79 @@ class Project:
         return sorted(path.stem for path in (self.out / "runs").glob("*.json"))
 
 
-def request_in(folder, *arguments):
+def sweep_in(folder, *arguments):
     sys.modules.pop("toy", None)
     options = parser().parse_args(["--space", str(folder / "space.yaml"), "--out", str(folder / "out"), *arguments])
-    path_before = list(sys.path)
+    path_before, sys.dont_write_bytecode = list(sys.path), True  # which would hide an edit within the same second
     try:
-        return Request(options, "the command")
+        return Sweep(options, "the command")
     finally:
-        sys.path[:] = path_before
+        sys.path[:], sys.dont_write_bytecode = path_before, False
 
 
-def simulate(folder, *arguments, slots=1, order=0, stop_after=None, train=None):
-    """Does the runs that are missing, `slots` at a time and finishing in a random order. Returns the jobs it did."""
-    request = request_in(folder, *arguments)
-    ledger, context, store = Ledger(request, writing=True), request.context(), request.store
-    ledger.save_plan()
-    agenda, train = ledger.agenda, train or request.plan.objective.train
-    rng, running, done = random.Random(order), [], []
-    simulate.most_in_flight = 0
-    while len(done) != stop_after:
-        while len(running) < slots and (job := agenda.take()):
-            running.append(job)
-        if not running:
-            break
-        simulate.most_in_flight = max(simulate.most_in_flight, sum(job.place.phase == "tune" for job in running))
-        done.append(job := running.pop(rng.randrange(len(running))))
+class LocalStorage:
+    """As RemoteStore, without Ray."""
+
+    def __init__(self, sweep):
+        self.write, self.read = sweep.store.write, sweep.store.read
+        self.shared = lambda: (sweep.context(), sweep.plan.objective.project)
+
+    def fetch(self, bundle):
+        return bundle.root / bundle.entry
+
+
+@contextlib.contextmanager
+def real_worker(sweep):
+    """A function from a job to its record, which stores logs as the scheduler does."""
+
+    def work(job):
+        log = Log(job.place.run_id, sweep.store, None)
+
+        def hear(event):
+            if isinstance(event, Printed):
+                log.write(event.output)
+            elif isinstance(event, FilesRead):
+                sweep.queue.versions.note_read(event.names)
+
+        outcome = worker.run(job, hear)
+        assert not (outcome.unfit or outcome.storage_fault), outcome
+        return outcome.record or work(job)
+
+    with contextlib.closing(Worker(LocalStorage(sweep), 0)) as worker:
+        yield work
+
+
+@contextlib.contextmanager
+def in_this_process(sweep, train):
+    def work(job):
+        if project := sweep.plan.objective.project:
+            sweep.queue.versions.note_read(name for name in project.hashes if name.endswith(".py"))
         bundle = context.datasets[job.data_fingerprint][1]
-        store.save_record(execute(job, context, train, bundle and bundle.root / bundle.entry, store))
-        agenda.finish(store.record(job.place.run_id))
-    ledger.save_tables()
+        return execute(job, context, train, bundle and bundle.root / bundle.entry, None, sweep.store)
+
+    context = sweep.context()
+    yield work
+
+
+def simulate(folder, *arguments, slots=1, order=0, stop_after=None, train=None, isolated=False):
+    """Does the runs that are missing, `slots` at a time and finishing in a random order. Returns the jobs it did.
+
+    A command always gets a real worker, and a function does if it is `isolated`.
+    """
+    sweep = sweep_in(folder, *arguments).open(writing=True)
+    sweep.save_plan()
+    queue, store, rng, running, done = sweep.queue, sweep.store, random.Random(order), [], []
+    simulate.most_in_flight = 0
+    is_real = isolated or sweep.plan.space.command
+    with real_worker(sweep) if is_real else in_this_process(sweep, train or sweep.plan.objective.train) as work:
+        while len(done) != stop_after:
+            while len(running) < slots and (job := queue.take()):
+                running.append(job)
+            if not running:
+                break
+            simulate.most_in_flight = max(simulate.most_in_flight, sum(job.place.phase == "tune" for job in running))
+            done.append(job := running.pop(rng.randrange(len(running))))
+            store.save_record(work(job))
+            queue.finish(store.record(job.place.run_id))
+    sweep.save_tables()
     return done

@@ -5,7 +5,7 @@ import pytest
 
 import search_spaces
 from orchestrator import init
-from tests.orchestrator.fixtures import numbers, request_in, simulate
+from tests.orchestrator.fixtures import numbers, simulate, sweep_in
 from tests.released.photographs import write_photographs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -22,7 +22,7 @@ def test_the_space_for_an_argparse_script_runs_as_it_is_written(tmp_path):
     assert space.factors == {"degree": [3, 7], "standardise": [False, True]} and list(space.tune.params) == ["lr"]
     assert (space.metric.select, space.metric.report, space.metric.mode) == ("val_loss", "test_loss", "min")
     simulate(tmp_path, "--trials", "0", "--seeds", "1", "--only", "degree=7", "standardise=true")
-    assert numbers(tmp_path / "out").test_loss[0] < 0.03 and not request_in(tmp_path).plan.warnings
+    assert numbers(tmp_path / "out").test_loss[0] < 0.03 and not sweep_in(tmp_path).plan.warnings
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_the_space_for_an_argparse_script_runs_as_it_is_written(tmp_path):
 )
 def test_other_scripts_get_a_space_that_plans(tmp_path, name, text, command):
     (tmp_path / name).write_text(text)
-    assert starter(tmp_path / name, tmp_path).command == command and request_in(tmp_path).plan.cells
+    assert starter(tmp_path / name, tmp_path).command == command and sweep_in(tmp_path).plan.cells
 
 
 def test_a_function_is_found_with_its_settings(tmp_path, monkeypatch):
@@ -54,7 +54,7 @@ def test_a_function_is_found_with_its_settings(tmp_path, monkeypatch):
 
 def test_the_space_for_a_folder_of_images_plans(tmp_path):
     starter(write_photographs(tmp_path / "my birds"), tmp_path)
-    assert len(request_in(tmp_path).plan.cells) == 4
+    assert len(sweep_in(tmp_path).plan.cells) == 4
 
 
 @pytest.mark.parametrize(

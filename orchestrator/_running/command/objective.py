@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
+import errno
+import glob
 import os
 import re
+import shlex
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fewsweep_io.errors import InputError
-from orchestrator._planning.bundles import Bundle, python_files
+from orchestrator._planning.bundles import Bundle
 from orchestrator._planning.checks import check_names
 from orchestrator._planning.data import Data
+from orchestrator._planning.environment import Interpreter, interpreter
 from orchestrator._planning.hooked import AnyObjective
+from orchestrator._planning.project import freeze, is_code, project_root, sampled_hash
+from orchestrator._planning.scripts.spellings import spellings
 from orchestrator._running.command import files
-from orchestrator._running.command.attempt import Attempt, Source, alone_with, keep_files
-from orchestrator._running.command.process import search_path
-from orchestrator._running.run import Run, set_code_version
-from orchestrator._storage.ids import digest_files
+from orchestrator._running.command.metrics import MetricError, Reader, Source
+from orchestrator._running.command.process import Program, search_path
+from orchestrator._running.execute import Killed
+from orchestrator._running.run import Run
+from orchestrator._running.workspace import Paths
+from orchestrator._storage.columns import FIXED_COLUMNS
+from orchestrator._storage.ids import digest
+from orchestrator._storage.records import tells_of_full_disk
 from orchestrator.hooks import Hooks
-from search_spaces import JSON_LINES, OF_THE_RUN, SPLIT_SEED, Metric, Space, Template, Word
+from search_spaces import JSON_LINES, OF_THE_RUN, SPLIT_SEED, Metric, Space, Spelling, Template, Word
 
-_MOST_FILLINGS = 1000  # of one word, when looking for the files that it can name
+
+class CommandError(Exception):
+    """The program failed, or did not give its metrics."""
 
 
 @dataclass(frozen=True)
@@ -36,46 +47,61 @@ class Command:
     text: str
     metrics: dict[str, str] | str
     metric: Metric
+    spellings: dict[int, Spelling]  # of true, false and null, by the position of the word
     revision: int
     settings: tuple[str, ...]  # their names
-    listed: tuple[str, ...]  # the space's `files`
-    named: tuple[str, ...]  # the files that the command can name
-    executables: tuple[str, ...]  # a copy on another node loses that mark
+    large_files: Bundle | None = None  # that it names or lists, for other nodes
+
+    @property
+    def metrics_file(self) -> Word | None:
+        return Word(self.metrics) if isinstance(self.metrics, str) and self.metrics.lower() != JSON_LINES else None
+
+    @property
+    def read_with(self) -> str:
+        metric = self.metric
+        best = metric.mode if metric.epoch == "best" else None
+        return digest([self.metrics, metric.select, metric.report, best, metric.percent])
+
+    @property
+    def not_metrics(self) -> list[str]:
+        return [*FIXED_COLUMNS, *self.settings, SPLIT_SEED, "self"]
+
+    def needed(self, phase: str) -> list[str]:
+        return [self.metric.select] if phase == "tune" else [self.metric.select, self.metric.report]
+
+    def source(self, values: Mapping[str, Any]) -> Source:
+        return os.path.normpath(self.metrics_file.fill(values)[0]) if self.metrics_file else self.metrics
+
+
+def arguments_of(template: Template, settings: Mapping[str, Any]) -> list[str]:
+    """The command line that identifies a run."""
+    return template.fill({**{name: f"{{{name}}}" for name in OF_THE_RUN}, **settings}, safe_numbers=False)
 
 
 class CommandObjective(AnyObjective):
-    def __init__(self, command: Command, folder: Path) -> None:
+    """On a worker it has `paths`."""
+
+    def __init__(self, command: Command, folder: Path, paths: Paths | None = None) -> None:
         self.command, self.name, self.root, self.folder = command, command.text, folder, folder
-        self._template, self._files = Template(command.text), files.Files(folder, command.listed)
+        self._template, self._paths = Template(command.text, command.spellings), paths
         self.hooks = Hooks(revision=command.revision, split_seed=SPLIT_SEED if self._uses(SPLIT_SEED) else "")
         self.warnings = []
         self.train = self._train
-        for name in command.executables:
-            if (folder / name).is_file() and not os.access(folder / name, os.X_OK):
-                (folder / name).chmod(0o755)
+        self._wanted_files: set[Path] = set()
 
     @classmethod
     def of(cls, space: Space, folder: Path) -> CommandObjective:
         """Raises `InputError` where no run could work."""
         assert space.command is not None and space.metrics is not None
         check_names(space.metrics if isinstance(space.metrics, dict) else [])
-        files.check_listed(folder, space.files)
-        template = Template(space.command)
+        template, values = Template(space.command), space.listed_values()
+        listed = {path for entry in space.files for path in files.listed_files(folder, entry)}
         _check_program(template, folder)
-        named = sorted({name for words in _fillings(space, template) for name in files.named_files(folder, words)})
-        present = [*named, *(name for entry in space.files for name in files.listed_files(folder, entry))]
-        command = Command(
-            text=space.command.strip(),
-            metrics=space.metrics,
-            metric=space.metric,
-            revision=space.revision,
-            settings=tuple(space.listed_values()),
-            listed=tuple(space.files),
-            named=tuple(named),
-            executables=tuple(name for name in present if files.is_inside(name) and os.access(folder / name, os.X_OK)),
-        )
+        spelled = spellings(space.command, values, folder)
+        command = Command(space.command.strip(), space.metrics, space.metric, spelled, space.revision, tuple(values))
         objective = cls(command, folder)
         objective.warnings = list(objective._caveats(space))
+        objective._wanted_files = listed | files.named_files(space, template, folder)
         return objective
 
     def _uses(self, name: str) -> bool:
@@ -96,22 +122,34 @@ class CommandObjective(AnyObjective):
         for name in self.command.settings:
             if not self._uses(name) and name not in space.factors:
                 yield f"{name} has no effect, since the command does not use {{{name}}}."
-        if self._shares_metrics_file:
-            yield (
-                f"Runs take turns, since they could all write {self.command.metrics}. To run them side by side, let "
-                "the program write it into {folder}."
-            )
-
-    @cached_property
-    def _metrics_file(self) -> Word | None:
-        source = self.command.metrics
-        return Word(source) if isinstance(source, str) and source.lower() != JSON_LINES else None
-
-    @property
-    def _shares_metrics_file(self) -> bool:
-        return self._metrics_file is not None and all(p.name != "folder" for p in self._metrics_file.placeholders)
 
     # Planning.
+
+    def freeze(self, apart: Collection[Path]) -> None:
+        code = [path for path in self._wanted_files if is_code(path.name)]
+        written = [word.written for word in self._template.words]
+        root = project_root(self.root, [path for path in code if str(path) not in written])
+        entered = [self.root, *(path.parent for path in code)]
+        if (word := self.command.metrics_file) and not word.written.startswith("{folder}"):
+            entered.append(place := Path(os.path.normpath(self.root / re.split(r"[{*]", word.written)[0])))
+            if os.path.isabs(word.written) and not place.is_relative_to(root):
+                raise InputError(
+                    f"metrics: all runs would write to {word.written}. Let the program write it into {{folder}}, or to "
+                    "a relative path."
+                )
+        self.project = project = freeze(root, entered, apart)
+        project.hashes |= {str(path): sampled_hash(path) for path in code if not path.is_relative_to(root)}
+        inside = (str(path.relative_to(root)) for path in self._wanted_files if path.is_relative_to(root))
+        if large := tuple(sorted(name for name in inside if name not in project.copied)):
+            key = digest({name: sampled_hash(root / name) for name in large})
+            self.command = replace(self.command, large_files=Bundle(root, large, key))
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        words = (word.written for word in self._template.words)
+        name = next((word for word in words if re.fullmatch(r"python[\d.]*", os.path.basename(word))), "python")
+        found = shutil.which(self.root / name if "/" in name else name, path=search_path())
+        return interpreter(str(found or sys.executable))
 
     def prepare(self, data: str | None, settings: Mapping[str, Any]) -> Data:
         passes_data = self._uses("data") and "data" not in self.command.settings
@@ -122,79 +160,66 @@ class CommandObjective(AnyObjective):
         return super().prepare(data, settings)
 
     def identity(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
-        used = {name: value for name, value in settings.items() if self._uses(name)}
-        words = [word.written for word in self._template.words]
-        return {**super().identity(used, data), "objective": words, "metrics": self.command.metrics}
+        return {**self.training(settings, data), "revision": self.command.revision}
 
     def training(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
-        """The command line, so that a switch which is off changes no seed."""
-        arguments = self._template.fill({**{name: f"{{{name}}}" for name in OF_THE_RUN}, **settings})
-        return {"arguments": arguments, "data": data.fingerprint}
-
-    @cached_property
-    def sources(self) -> tuple[str, ...]:
-        return tuple(sorted({name for part in self._files.parts(self.command.named) for name, *_ in part}))
-
-    @cached_property
-    def version(self) -> str:
-        return self.version_of(self.sources)
-
-    def version_of(self, sources: Iterable[str]) -> str:
-        """Of the code alone. A run adds the other files that it did not write."""
-        code = [part for part, is_code in self._files.parts(self.command.named).items() if is_code]
-        return "+".join(self._files.versions(code)) or files.NO_FILES
-
-    @cached_property
-    def equal_versions(self) -> list[str]:
-        return [files.NO_FILES, *self._files.versions(self._files.parts(self.command.named))]
-
-    @cached_property
-    def code(self) -> Bundle:
-        names = tuple(sorted({*filter(files.is_inside, self.sources), *python_files(self.root)}))
-        return Bundle(self.root, names, digest_files(self.root, names))
+        return {"arguments": arguments_of(self._template, settings), "data": data.fingerprint}
 
     # Running.
 
     def _train(self, settings: Mapping[str, Any], run: Run) -> dict[str, float]:
-        of_the_run = [name for name in OF_THE_RUN if self._uses(name) and name not in self.command.settings]
-        values = {name: run.seed if name == "seed" else str(getattr(run, name)) for name in of_the_run} | dict(settings)
-        arguments = self._template.fill(values)
-        source = self._source(values)
-        named = [
-            n for n in files.named_files(self.root, arguments) if n in self.command.named and self.root / n != source
-        ]
-        before = self._files.parts(named)
-        code = self._files.versions(part for part, is_code in before.items() if is_code)
-        set_code_version(run, "+".join(code) or files.NO_FILES)
+        assert self._paths is not None
+        command, mirror = self.command, self._paths.mirror
+        own = {name: run.seed if name == "seed" else str(getattr(run, name)) for name in OF_THE_RUN}
+        values = {name: value for name, value in own.items() if name not in command.settings} | dict(settings)
+        arguments, source = [self._in_copy(word, run) for word in self._template.fill(values)], command.source(values)
+        if isinstance(source, str) and command.metrics_file:
+            _remove_earlier(source := self._in_copy(source, run), self.root, mirror)
+        print(f"$ {shlex.join(arguments)}".replace("\n", "\\n"), flush=True)
+        reader = Reader(source, self.root, command.not_metrics, lambda step, point: run.report(step, **point))
+        try:
+            with Program(arguments, self.root, self._paths.imports) as program:
+                for text in program.output():
+                    reader.add(text)
+            if not (problem := program.failure):
+                return reader.finish().results(command.metric, command.needed(run.phase))
+        except MetricError as error:
+            raise CommandError(f"The program {error}.\n{_shown(program.last_lines)}") from None
+        tail = program.last_lines
+        if tells_of_full_disk(_shown(tail)):
+            raise OSError(errno.ENOSPC, f"A program found no space left on its disk. {_shown(tail)}")
+        if program.was_killed:
+            raise Killed(f"The program {problem}")
+        raise CommandError(f"The program {problem}{f': {tail[-1].strip()[:200]}' if tail else '.'}\n{_shown(tail)}")
 
-        results = self._results(arguments, source, run)
-
-        untouched = self._files.versions(before.keys() & self._files.parts(named).keys())
-        set_code_version(run, "+".join(sorted({*code, *untouched})) or files.NO_FILES)
-        if "folder" in of_the_run and run.phase == "final":
-            keep_files(run)
-        return results
-
-    def _results(self, arguments: list[str], source: Source, run: Run) -> dict[str, float]:
-        command = self.command
-        needed = [command.metric.select] if run.phase == "tune" else [command.metric.select, command.metric.report]
-        with alone_with(source) if isinstance(source, Path) and self._shares_metrics_file else contextlib.nullcontext():
-            return Attempt(run, source, [*command.settings, SPLIT_SEED]).results(arguments, self.root, needed)
-
-    def _source(self, values: Mapping[str, Any]) -> Source:
-        if isinstance(self.command.metrics, dict):
-            return {name: re.compile(pattern) for name, pattern in self.command.metrics.items()}
-        return self.root / self._metrics_file.fill(values)[0] if self._metrics_file else None
+    def _in_copy(self, word: str, run: Run) -> str:
+        """A path into the project leads into the run's copy of it."""
+        assert self._paths is not None
+        start, equals, path = word.partition("=") if not word.startswith("/") else ("", "", word)
+        is_ours = path.startswith((f"{self._paths.mirror.parent}/", str(run.data)))
+        if (
+            is_ours
+            or not Path(path).is_relative_to(self._paths.project_root or os.devnull)
+            or "python" in Path(path).name
+        ):
+            return word
+        return f"{start}{equals}{self._paths.mirror}{path}"
 
 
-def _fillings(space: Space, template: Template) -> Iterator[list[str]]:
-    """Each word with the values that the space lists for it, behind the word before it."""
-    listed = space.listed_values()
-    for before, word in zip([Word(""), *template.words], template.words, strict=False):
-        names = [placeholder.name for placeholder in word.placeholders]
-        combinations = itertools.product(*(listed.get(name, []) for name in names))
-        for values in itertools.islice(combinations, _MOST_FILLINGS):
-            yield [before.written, *word.fill(dict(zip(names, values, strict=True)))]
+def _shown(lines: list[str]) -> str:
+    return "\n".join(["Its last lines:", *lines]) if lines else "It printed nothing."
+
+
+def _remove_earlier(pattern: str, folder: Path, mirror: Path) -> None:
+    """The run's copy of the project may hold the metrics of a run that the user made by hand."""
+    for name in glob.glob("*".join(map(glob.escape, pattern.split("*"))), root_dir=folder, recursive=True):
+        if not (path := folder / name).parent.resolve().is_relative_to(mirror):
+            raise CommandError(
+                f"{name} exists already, in a folder that all runs share. Move it away, or let the program write its "
+                "metrics into {folder}."
+            )
+        if not path.is_dir():
+            path.unlink(missing_ok=True)
 
 
 def _check_program(template: Template, folder: Path) -> None:
@@ -208,5 +233,5 @@ def _check_program(template: Template, folder: Path) -> None:
                 cure = f"It is neither on the PATH nor in {folder}, where the command runs."
             raise InputError(f"command: {program} cannot be run. {cure}")
     script = others[0].written if others and not others[0].placeholders else ""
-    if files.is_code(script) and not re.search("^-|=", script) and not (folder / script).exists():
+    if is_code(script) and not re.search("^-|=", script) and not (folder / script).exists():
         raise InputError(f"command: there is no {script} in {folder}. The command runs in the space file's folder.")

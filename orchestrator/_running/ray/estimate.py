@@ -15,27 +15,26 @@ from ray.util import ActorPool
 
 from fewsweep_io.errors import Halt
 from orchestrator._planning import search
-from orchestrator._planning.agenda import Agenda
 from orchestrator._planning.plan import Plan
-from orchestrator._running.execute import Context
+from orchestrator._planning.planner import Planner
+from orchestrator._running.context import Context
 from orchestrator._running.ray.capacity import Autoscaler, Share, live_slots
-from orchestrator._running.ray.relay import Relay
-from orchestrator._running.ray.vigil import Vigil
-from orchestrator._running.ray.worker import Worker
+from orchestrator._running.ray.node_wait import NodeWait
+from orchestrator._running.ray.remote_store import RemoteStore
+from orchestrator._running.worker import Worker
 from orchestrator._storage.amounts import duration
 from orchestrator._storage.records import Job
-from orchestrator._storage.store import Store
 
 _SAMPLES, _WHOLE_SAMPLES = 10, 2  # per phase, with the objective's `estimate` hook and without
 _MAX_WORKERS = 4
 
 
-def _sample(agenda: Agenda, phase: str, count: int) -> list[Job]:
-    plan, rng = agenda.plan, random.Random(0)
+def _sample(planner: Planner, phase: str, count: int) -> list[Job]:
+    plan, rng = planner.plan, random.Random(0)
     if phase != "tune":
         cells = [cell for cell in plan.cells if cell.wanted]
         return [plan.final(cell, None, {}, 0) for cell in rng.sample(cells, min(count, len(cells)))]
-    studies = [study for study in agenda.studies if study.wanted]
+    studies = [study for study in planner.studies if study.wanted]
     uniform = plan.space.tune.model_copy(update={"sampler": "random"})
     return [
         plan.trial(study, 0, search.propose(study.id, study.params, uniform, plan.space.metric, number, []), [])
@@ -53,8 +52,8 @@ def _scoring_share(plan: Plan) -> float:
 
 
 def estimate(
-    agenda: Agenda,
-    store: Store,
+    planner: Planner,
+    store: RemoteStore,
     context: Context,
     share: Share,
     autoscaler: Autoscaler,
@@ -64,24 +63,24 @@ def estimate(
 ) -> str:
     """Several runs are timed side by side, since they slow each other down in the sweep too."""
     slots = autoscaler.most_slots(share)
-    left = {phase: planned - done for phase, (done, planned) in agenda.counts().items() if planned > done}
-    if scoring_only := int(left.get("final", 0) * _scoring_share(agenda.plan) + 1e-9):
+    left = {phase: planned - done for phase, (done, planned) in planner.counts().items() if planned > done}
+    if scoring_only := int(left.get("final", 0) * _scoring_share(planner.plan) + 1e-9):
         left |= {"final": left["final"] - scoring_only, "scoring": scoring_only}
-    count = _SAMPLES if agenda.plan.objective.hooks.estimate else _WHOLE_SAMPLES
-    jobs = [(phase, job) for phase in left for job in _sample(agenda, phase, count)]
-    relay, remote = Relay(store, context), ray.remote(Worker).options(num_cpus=share.cpus, num_gpus=share.gpus)
-    workers: list[Any] = [remote.remote(relay, share.gpus) for _ in range(min(slots, _MAX_WORKERS, len(jobs)))]
+    count = _SAMPLES if planner.plan.objective.hooks.estimate else _WHOLE_SAMPLES
+    jobs = [(phase, job) for phase in left for job in _sample(planner, phase, count)]
+    remote = ray.remote(Worker).options(num_cpus=share.cpus, num_gpus=share.gpus)
+    workers: list[Any] = [remote.remote(store, share.gpus) for _ in range(min(slots, _MAX_WORKERS, len(jobs)))]
     seconds: dict[str, list[float]] = {phase: [] for phase in left}
     try:
-        vigil = Vigil(wait_minutes, say)
+        node_wait = NodeWait(wait_minutes, say)
         while not (live := live_slots(share)):
-            vigil.tick(share, live)
+            node_wait.tick(share, live)
             time.sleep(1)
         no_gpu = next(filter(None, ray.get([worker.start.remote() for worker in workers])), None)
         if no_gpu and not context.needs_gpus:
             for worker in workers:
                 ray.kill(worker)
-            on_cpu = estimate(agenda, store, context, replace(share, gpus=0), autoscaler, started, wait_minutes, say)
+            on_cpu = estimate(planner, store, context, replace(share, gpus=0), autoscaler, started, wait_minutes, say)
             return f"{no_gpu}, so runs are planned for the CPU.\n{on_cpu}"
         start_up = time.monotonic() - started
         times = ActorPool(workers).map(lambda worker, item: worker.estimate.remote(item[1], item[0] == "scoring"), jobs)
@@ -93,7 +92,7 @@ def estimate(
     means = {phase: statistics.fmean(times) for phase, times in seconds.items()}
     work = sum(left[phase] * means[phase] for phase in left)
     # However many slots there are, a study's trials wait for each other, and its final runs for them.
-    tune, longest = agenda.plan.space.tune, max((study.trials for study in agenda.plan.studies), default=0)
+    tune, longest = planner.plan.space.tune, max((study.trials for study in planner.plan.studies), default=0)
     rounds = [0]
     for number in range(min(longest, left.get("tune", 0))):
         rounds.append(max(rounds[-1], rounds[search.awaited(number, tune)] + 1))

@@ -6,7 +6,6 @@ import os
 import re
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import ray
 from ray._private import ray_constants
@@ -22,13 +21,16 @@ def init_on_loopback(folder: Path, **options: Any) -> None:
     """Without Ray's API server, which asks cloud metadata addresses where it is even if the dashboard is off."""
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
-    with mock.patch.object(Node, "start_api_server", autospec=True) as started:
-        try:
-            ray.init(address="local", _temp_dir=str(folder), **options)
-        except Exception:
-            for call in started.call_args_list:  # ray.shutdown() does not know a node that failed to start
-                call.args[0].kill_all_processes(check_alive=False)
-            raise
+    nodes: list[Node] = []
+    original, Node.start_api_server = Node.start_api_server, lambda node, **_: nodes.append(node)  # type: ignore
+    try:
+        ray.init(address="local", _temp_dir=str(folder), **options)
+    except Exception:
+        for node in nodes:  # ray.shutdown() does not know a node that failed to start
+            node.kill_all_processes(check_alive=False)
+        raise
+    finally:
+        Node.start_api_server = original  # type: ignore[method-assign]
 
 
 def session_folder() -> Path:

@@ -10,12 +10,12 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator._running import machine
-from orchestrator._running.execute import Context, described
+from orchestrator._running.execute import described
 from orchestrator._running.machine import Machine
-from orchestrator._running.ray.relay import Relay
-from orchestrator._running.ray.worker import Tryout, Worker
+from orchestrator._running.objective_process import Tryout
+from orchestrator._running.ray.remote_store import RemoteStore
+from orchestrator._running.worker import Worker
 from orchestrator._storage.records import Job
-from orchestrator._storage.store import Store
 
 
 @dataclass
@@ -30,10 +30,9 @@ class Node:
     tryouts: list[Tryout | str | None] = field(default_factory=list)  # one for each GPU, or one for the CPU
 
 
-def visit(job: Job | None, context: Context | None, store: Store, seconds: float) -> list[Node]:
+def visit(job: Job | None, store: RemoteStore | None, seconds: float) -> list[Node]:
     """Without a job, no run is tried. The runs write to `store`."""
     deadline, driver = time.monotonic() + seconds, ray.get_runtime_context().get_node_id()
-    relay = Relay(store, context) if context else None
     asked = []
     for entry in ray.nodes():
         if entry["Alive"]:
@@ -41,7 +40,7 @@ def visit(job: Job | None, context: Context | None, store: Store, seconds: float
             node = Node(entry["NodeManagerAddress"], entry["NodeID"] == driver, cpus, gpus)
             there = {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(entry["NodeID"], soft=False)}
             shares = ([1] * gpus or [0]) if job and cpus else []
-            workers: list[Any] = [ray.remote(Worker).options(num_gpus=n, **there).remote(relay, n) for n in shares]
+            workers: list[Any] = [ray.remote(Worker).options(num_gpus=n, **there).remote(store, n) for n in shares]
             calls = [ray.remote(machine.survey).options(max_retries=0, **there).remote()]
             asked.append((node, workers, calls + [worker.try_out.remote(job) for worker in workers]))
     for node, _, calls in asked:

@@ -15,11 +15,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from orchestrator._running.allowance import Allowance
 from orchestrator._running.observer import Observer
-from orchestrator._running.state import Point
+from orchestrator._running.timing import TimeLimit
 from orchestrator._running.tracking.tracker import Heading
-from orchestrator._storage.records import Job, Record
+from orchestrator._storage.records import Job, Numbers, Record
 from orchestrator._storage.store import Store, without_secrets
 from orchestrator._storage.text import encodable
 
@@ -57,7 +56,7 @@ class Mirror(Observer):
         heading = Heading(place.run_id, f"{place.cell} {which}", place.cell, place.phase, settings)
         self._put(job, open=encodable(asdict(heading)))
 
-    def reported(self, job: Job, point: Point) -> None:
+    def reported(self, job: Job, point: Numbers) -> None:
         if self._events.qsize() > _MOST_EVENTS:
             self._warn("it is far behind, so some points are left out")
             return
@@ -115,11 +114,11 @@ class Mirror(Observer):
 
 @contextlib.contextmanager
 def mirrored(
-    tracker: str, store: Store, space: str, say: Callable[[str], None], allowance: Allowance
+    tracker: str, store: Store, space: str, say: Callable[[str], None], time_limit: TimeLimit
 ) -> Iterator[Mirror]:
     mirror, seconds = Mirror(tracker, store, space, say), float(_HURRIED_SECONDS)
     try:
         yield mirror
-        seconds = max(seconds, allowance.seconds_left)
+        seconds = max(seconds, time_limit.seconds_left)
     finally:
         mirror.close(seconds)

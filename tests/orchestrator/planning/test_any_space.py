@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from orchestrator import InputError, analysis, report
 from orchestrator._storage.snapshot import Snapshot
-from tests.orchestrator.fixtures import Project, numbers, request_in, simulate, write_space
+from tests.orchestrator.fixtures import Project, numbers, simulate, sweep_in, write_space
 
 ODD_TEXTS = ["", " ", "a=1,b", "$x^$", "<b>&", "%_#\\", "a\nb", "é漢🙂", "1", "true", "null", "nan", "x" * 300]
 # Besides these, every name that the analysis gives to a column of its own is worth trying.
@@ -107,7 +107,7 @@ def planned(folder, space, chosen, name):
     (folder / "faults.json").write_text(json.dumps([chosen, name]))
     write_space(folder, **space)
     try:
-        request_in(folder)
+        sweep_in(folder)
     except InputError:
         event("refused")
         assert not (folder / "out").exists()

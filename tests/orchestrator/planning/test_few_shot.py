@@ -10,7 +10,7 @@ from orchestrator import InputError, analysis, report
 from orchestrator._sweeping.precomputing import precomputed
 from tests.learners.fixtures import TINY
 from tests.learners.networks.test_frozen import saved_model
-from tests.orchestrator.fixtures import request_in, simulate, write_space
+from tests.orchestrator.fixtures import simulate, sweep_in, write_space
 from tests.released.photographs import write_photographs
 from tests.released.test_first_release import RELEASED
 
@@ -76,19 +76,19 @@ def test_an_unaligned_folder_gets_a_caveat_and_is_only_scored_again(tmp_path, ph
     ids=str,
 )
 def test_only_a_cell_that_would_score_other_classes_gets_a_new_id(tmp_path, photographs, factors, reserved):
-    plan = request_in(space(tmp_path, photographs, factors)).plan
+    plan = sweep_in(space(tmp_path, photographs, factors)).plan
     assert [plan.final(cell, None, {}, 0).settings.get("reserved_shots") for cell in plan.cells] == reserved
 
 
 def test_learners_lose_the_cells_that_they_do_not_combine_with(tmp_path, photographs):
     factors = {"learner": ["pn", "tim", "dn4"], "batch_folding": [False, True], "covariance_pooling": [False, True]}
-    plan = request_in(space(tmp_path, photographs, factors)).plan
+    plan = sweep_in(space(tmp_path, photographs, factors)).plan
     assert len(plan.cells) == 8
     assert plan.notes[0].startswith("2 cells with learner=tim,batch_folding=true are left out, since learner=tim")
     assert "learner=dn4 compares whole feature maps, so it takes no pooling" in plan.notes[1]
     assert plan.warnings == ["learner=tim acts only in scoring. Episodes train its network as they train pmn's."]
     with pytest.raises(InputError, match="No cell can run, since learner=tim"):
-        request_in(tmp_path, "--only", "learner=tim", "batch_folding=true")
+        sweep_in(tmp_path, "--only", "learner=tim", "batch_folding=true")
     with pytest.raises(LearnersError, match="do not go together"):
         few_shot.resolve({"learner": "tim", "batch_folding": True}, plan.cells[0].data.facts)
 
@@ -117,7 +117,7 @@ def test_the_first_releases_folder_of_unequal_tests_gets_the_caveat():
 
 def test_features_are_computed_before_the_runs_for_every_split_and_travel_with_the_data(tmp_path, photographs):
     frozen = saved_model(tmp_path / "vit.safetensors")[1] | {"steps": 0, "score_shots": 2}
-    request = request_in(space(tmp_path, photographs, {"pooling": ["own", "average"]}, frozen, repeat=["split"]))
+    request = sweep_in(space(tmp_path, photographs, {"pooling": ["own", "average"]}, frozen, repeat=["split"]))
     ((_, plain),) = request.context().datasets.values()
     ((_, bundle),) = precomputed(request.plan, request.context(), lambda *_: None).datasets.values()
     added = [bundle.root / name for name in bundle.names[len(plain.names) :]]

@@ -10,8 +10,7 @@ import pytest
 
 from orchestrator import InputError
 from orchestrator._storage.snapshot import Snapshot
-from orchestrator._sweeping.ledger import Ledger
-from tests.orchestrator.fixtures import SEARCH, numbers, request_in, simulate, write_space
+from tests.orchestrator.fixtures import SEARCH, numbers, simulate, sweep_in, write_space
 from tests.orchestrator.planning.hooked import with_hooks
 from tests.released.photographs import write_photographs
 
@@ -44,13 +43,13 @@ def test_alignment_repeats_only_the_final_runs_whose_test_changes_and_ignores_on
 def test_incompatible_cells_are_dropped_with_their_reason(tmp_path):
     hook = "train.incompatible = lambda s: 'b=p needs a=1' if (s['a'], s['b']) == (0, 'p') else None"
     factors = {"a": [0, 1], "b": ["p", "q"], "c": [0, 1]}
-    plan = request_in(with_hooks(tmp_path, hook, factors=factors, tune={**SEARCH, "per": ["a"]})).plan
+    plan = sweep_in(with_hooks(tmp_path, hook, factors=factors, tune={**SEARCH, "per": ["a"]})).plan
     assert len(plan.cells) == 6 and plan.notes == ["2 cells with a=0,b=p are left out, since b=p needs a=1"]
     assert plan.studies[0].cell.name == "a=0,b=q,c=0"
     with pytest.raises(InputError, match="No cell can run, since b=p needs a=1"):
-        request_in(tmp_path, "--only", "a=0", "b=p")
+        sweep_in(tmp_path, "--only", "a=0", "b=p")
     with pytest.raises(InputError, match="fractional design needs every one"):
-        request_in(write_space(tmp_path, factors={**factors, "d": [0, 1]}, design="fractional"))
+        sweep_in(write_space(tmp_path, factors={**factors, "d": [0, 1]}, design="fractional"))
 
 
 def test_check_sees_the_wanted_cells_and_every_choice_and_may_warn_or_refuse(tmp_path):
@@ -61,9 +60,9 @@ def check(settings):
     yield f"{settings['part']} is slow"
 train.check = check"""
     with_hooks(tmp_path, hook, factors={"a": [0, 1, 2]}, tune={"params": {"part": {"choices": ["p", "q"]}}})
-    assert request_in(tmp_path, "--only", "a=0,2").plan.warnings == ["p is slow", "q is slow"]
+    assert sweep_in(tmp_path, "--only", "a=0,2").plan.warnings == ["p is slow", "q is slow"]
     with pytest.raises(InputError, match="a=1 would be scored wrongly"):
-        request_in(tmp_path)
+        sweep_in(tmp_path)
 
 
 def test_labels_and_ranges_are_merged_and_the_space_wins(tmp_path):
@@ -81,7 +80,7 @@ train.ranges = {"val_top1": (0, float("inf")), "test_top1": (0, 1)}"""
 
 
 def test_an_older_objectives_attributes_with_the_names_of_new_hooks_stop_nothing(tmp_path):
-    plan = request_in(with_hooks(tmp_path, "train.labels = ['cat', 'dog']\ntrain.check = lambda: 1/0")).plan
+    plan = sweep_in(with_hooks(tmp_path, "train.labels = ['cat', 'dog']\ntrain.check = lambda: 1/0")).plan
     assert len(plan.cells) == 2 and len(plan.warnings) == 2
 
 
@@ -102,7 +101,7 @@ def test_datasets_are_a_condition_with_their_own_studies_and_the_ids_of_single_s
     (tmp_path / "copy.txt").mkdir()
     (tmp_path / "copy.txt/one.txt").write_text("0")
     with pytest.raises(InputError, match="hold the same data"):
-        request_in(tmp_path, "--data", paths[0], "--data", str(tmp_path / "copy.txt/one.txt"))
+        sweep_in(tmp_path, "--data", paths[0], "--data", str(tmp_path / "copy.txt/one.txt"))
 
 
 def test_a_renamed_data_file_and_a_moved_project_repeat_no_run(tmp_path):
@@ -124,7 +123,7 @@ def test_the_first_releases_trials_win_over_those_that_would_be_drawn_now(tmp_pa
     shutil.copy(released / "tuned.yaml", tmp_path / "space.yaml")
     data = ["--data", str(write_photographs(tmp_path / "photographs"))]
     for more, left in (([], (0, 0)), (["--seeds", "3"], (0, 2)), (["--trials", "4"], (2, 4))):
-        counts = Ledger(request_in(tmp_path, *data, *more), writing=False).agenda.counts()
+        counts = sweep_in(tmp_path, *data, *more).open(writing=False).queue.planner.counts()
         assert tuple(planned - done for done, planned in counts.values()) == left
 
 
@@ -156,9 +155,9 @@ def test_tpe_tells_all_choices_apart(tmp_path, choices):
 def test_a_module_that_parses_arguments_on_import_does_not_get_the_sweeps(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["sweep", "--space", "space.yaml"])
     source = "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--lr'{})\nparser.parse_args()"
-    assert request_in(with_hooks(tmp_path, source.format(""))).plan.cells and sys.argv[1] == "--space"
+    assert sweep_in(with_hooks(tmp_path, source.format(""))).plan.cells and sys.argv[1] == "--space"
     with pytest.raises(InputError, match=r"exits \(.*toy.py, line \d+\).*parses the command line.*`command:`"):
-        request_in(with_hooks(tmp_path, source.format(", required=True")))
+        sweep_in(with_hooks(tmp_path, source.format(", required=True")))
 
 
 @pytest.mark.parametrize(
@@ -181,7 +180,7 @@ def test_a_module_that_parses_arguments_on_import_does_not_get_the_sweeps(tmp_pa
 )
 def test_an_objective_that_no_run_could_use_is_refused_in_planning(tmp_path, source, message):
     with pytest.raises(InputError, match=message):
-        request_in(with_hooks(tmp_path, source, tune=SEARCH))
+        sweep_in(with_hooks(tmp_path, source, tune=SEARCH))
 
 
 def test_a_hook_that_changes_its_arguments_changes_no_other_cell(tmp_path):
@@ -193,4 +192,4 @@ def test_a_hook_that_changes_its_arguments_changes_no_other_cell(tmp_path):
 def test_a_huge_grid_is_refused_without_being_listed(tmp_path):
     params = {f"p{index}": {"low": 0.0, "high": 1.0, "points": 1000} for index in range(50)}
     with pytest.raises(InputError, match="at least 1,000,000 points"):
-        request_in(write_space(tmp_path, tune={"sampler": "grid", "params": params}))
+        sweep_in(write_space(tmp_path, tune={"sampler": "grid", "params": params}))

@@ -4,20 +4,20 @@ import pandas as pd
 import pytest
 
 from orchestrator import InputError, analysis
-from orchestrator._planning.agenda import Agenda
 from orchestrator._planning.history import History
+from orchestrator._planning.planner import Planner
 from orchestrator._storage.ids import digest
 from orchestrator._storage.snapshot import Snapshot
-from tests.orchestrator.fixtures import SEARCH, made_up, numbers, request_in, simulate, write_space
+from tests.orchestrator.fixtures import SEARCH, made_up, numbers, simulate, sweep_in, write_space
 from tests.orchestrator.planning.hooked import with_hooks
 
 
-def work_off(agenda, newest_first=False):
+def work_off(planner, newest_first=False):
     """Finishes every run, with made-up results, four at a time."""
     done, running = [], []
-    while running := running + list(filter(None, (agenda.take() for _ in range(4 - len(running))))):
+    while running := running + list(filter(None, (planner.take() for _ in range(4 - len(running))))):
         done.append(job := running.pop(-1 if newest_first else 0))
-        agenda.finish(made_up(**vars(job.place), metrics={"val_top1": job.params.get("x", 0)}))
+        planner.finish(made_up(**vars(job.place), metrics={"val_top1": job.params.get("x", 0)}))
     return done
 
 
@@ -26,7 +26,7 @@ def seeds(jobs):
 
 
 def test_every_final_run_has_a_seed_of_its_own_that_fits_31_bits(tmp_path):
-    plan = request_in(write_space(tmp_path, factors={"a": list(range(40)), "b": [0, 1]})).plan
+    plan = sweep_in(write_space(tmp_path, factors={"a": list(range(40)), "b": [0, 1]})).plan
     found = [plan.final(cell, None, {}, replicate).place.seed for cell in plan.cells for replicate in range(20)]
     assert len(set(found)) == len(found) and min(found) >= 0 and max(found) < 2**31
 
@@ -57,9 +57,9 @@ def test_shared_seeds_are_the_replicates_and_a_folder_keeps_its_design(tmp_path)
 
 @pytest.mark.parametrize("more", [{}, {"tune": SEARCH}, {"tune": SEARCH, "repeat": ["tuning"]}])
 def test_seeds_are_added_one_at_a_time_and_a_second_command_repeats_the_same_looks(tmp_path, more):
-    plan = request_in(write_space(tmp_path, seeds={"min": 2, "max": 6}, **more)).plan
+    plan = sweep_in(write_space(tmp_path, seeds={"min": 2, "max": 6}, **more)).plan
 
-    def agenda(records, enough_at):
+    def planner(records, enough_at):
         def enough(count, finals):
             looks.append([(run.seed, run.cell, run.levels, run.run_id) for run in finals])
             assert [(run.replicate, run.levels["a"]) for run in finals] == [
@@ -71,22 +71,22 @@ def test_seeds_are_added_one_at_a_time_and_a_second_command_repeats_the_same_loo
             proposals[study, number] = proposal
 
         looks = []
-        return Agenda(plan, records, proposals, save, enough), looks
+        return Planner(plan, records, proposals, save, enough), looks
 
     proposals = {}
-    first, looks = agenda(records := {}, enough_at=4)
+    first, looks = planner(records := {}, enough_at=4)
     assert first.seeds == 2 and not looks
     work_off(first)
     assert first.seeds == 4 and len(looks) == 3 and first.counts()["final"] == (8, 8)
 
     proposals = {}
-    other_order, other_looks = agenda({}, enough_at=4)
+    other_order, other_looks = planner({}, enough_at=4)
     work_off(other_order, newest_first=True)
     assert other_looks == looks
 
-    to_the_end, _ = agenda(records, enough_at=99)
+    to_the_end, _ = planner(records, enough_at=99)
     assert {job.place.replicate for job in work_off(to_the_end) if job.place.phase == "final"} == {4, 5}
-    again, _ = agenda(records, enough_at=4)
+    again, _ = planner(records, enough_at=4)
     assert work_off(again) == [] and again.seeds == 6, "no stored run is wasted"
 
 
@@ -135,7 +135,7 @@ def test_a_repeated_split_keeps_each_seeds_trials_and_final_runs_on_one_split(tm
         simulate(disturbed, slots=5, order=order, stop_after=stop)
     pd.testing.assert_frame_equal(numbers(disturbed / "out"), results)
     with pytest.raises(InputError, match="needs a setting that chooses the split"):
-        request_in(write_space(tmp_path / "plain", repeat=["split"]))
+        sweep_in(write_space(tmp_path / "plain", repeat=["split"]))
 
 
 def test_the_running_summary_of_a_study_equals_the_plain_one():
@@ -160,6 +160,6 @@ def test_replaying_a_pruned_study_reads_each_trial_once(tmp_path):
 
     tune = {**SEARCH, "trials": 60, "sampler": "random", "prune": True}
     simulate(write_space(tmp_path, factors={"a": [0]}, tune=tune))
-    request = request_in(tmp_path)
-    agenda = Agenda(request.plan, records := Counting(request.store.records()), request.store.proposals(), print)
-    assert not agenda.has_work() and records.reads == 60
+    request = sweep_in(tmp_path)
+    planner = Planner(request.plan, records := Counting(request.store.records()), request.store.proposals(), print)
+    assert not planner.has_work() and records.reads == 60

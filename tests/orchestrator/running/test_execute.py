@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 from orchestrator import analysis, status
 from orchestrator._running.execute import execute
-from orchestrator._sweeping.ledger import Ledger
-from tests.orchestrator.fixtures import numbers, request_in, simulate, write_space
+from tests.orchestrator.fixtures import numbers, simulate, sweep_in, write_space
 
 SCORES = {"val_top1": 0.5, "test_top1": 0.5}
 
@@ -26,8 +25,8 @@ class Unprintable(Exception):
 
 
 def first_job(folder):
-    request = request_in(write_space(folder))
-    return Ledger(request, writing=True).agenda.take(), request.context(), request.store
+    request = sweep_in(write_space(folder))
+    return request.open(writing=True).queue.planner.take(), request.context(), request.store
 
 
 def test_each_run_gets_its_own_settings(tmp_path):

@@ -5,56 +5,54 @@ from collections import Counter
 import pytest
 
 from fewsweep_io.errors import Halt
-from orchestrator._running.allowance import Allowance
 from orchestrator._running.faults import early_stops
-from orchestrator._running.pace import Pace
-from orchestrator._sweeping.ledger import Ledger
-from tests.orchestrator.fixtures import made_up, request_in, simulate, write_space
+from orchestrator._running.timing import Durations, TimeLimit
+from tests.orchestrator.fixtures import made_up, simulate, sweep_in, write_space
 
 
 def test_the_first_run_of_a_process_does_not_set_the_estimate():
-    pace, left = Pace([]), {"tune": 44, "final": 96}
+    durations, left = Durations([]), {"tune": 44, "final": 96}
     for seconds, cold in [(46, True), (45, True), (3, False), (2, False)]:
-        pace.add("tune", seconds, cold)
-        assert pace.seconds_for(left, 2) is None
-    pace.add("tune", 4, False)
-    assert pace.seconds_for(left, 2) == 140 * 3 / 2 and pace.seconds_for({"final": 1}, 2) == 3
+        durations.add("tune", seconds, cold)
+        assert durations.seconds_for(left, 2) is None
+    durations.add("tune", 4, False)
+    assert durations.seconds_for(left, 2) == 140 * 3 / 2 and durations.seconds_for({"final": 1}, 2) == 3
 
 
 def test_one_long_run_is_enough_for_an_estimate_and_so_are_stored_runs():
-    pace = Pace([])
-    pace.add("final", 3600, cold=True)
-    assert pace.seconds_for({"final": 4}, 2) == 7200
+    durations = Durations([])
+    durations.add("final", 3600, cold=True)
+    assert durations.seconds_for({"final": 4}, 2) == 7200
     stored = [made_up(started_at=1, finished_at=1 + s) for s in (46, 45, 3, 3, 3, 3)]
-    assert Pace(stored).seconds_for({"final": 4}, 2) == 6
+    assert Durations(stored).seconds_for({"final": 4}, 2) == 6
 
 
 @pytest.mark.parametrize(("hours", "expected"), [(11.5, [2, 2, 2, 2]), (13, [3, 3, 3, 3]), (2, [1, 1])])
 def test_a_seed_is_begun_only_if_it_can_be_finished_or_nothing_else_would_be_done(tmp_path, hours, expected):
-    agenda = Ledger(request_in(write_space(tmp_path, factors={"a": [0, 1, 2, 3]}, seeds=9)), writing=False).agenda
-    done, pace = Counter(), Pace([])
-    allowance = Allowance(hours, clock=lambda: 3600 * done.total())  # each run takes an hour
-    while allowance.seconds_left > 0 and (job := agenda.take()):
-        if allowance.admits(job, agenda, pace, slots=1):
+    planner = sweep_in(write_space(tmp_path, factors={"a": [0, 1, 2, 3]}, seeds=9)).open(writing=False).queue.planner
+    done, durations = Counter(), Durations([])
+    time_limit = TimeLimit(hours, clock=lambda: 3600 * done.total())  # each run takes an hour
+    while time_limit.seconds_left > 0 and (job := planner.take()):
+        if time_limit.admits(job, planner, durations, slots=1):
             done[job.place.cell] += 1
-            pace.add("final", 3600, cold=False)
-            agenda.finish(made_up(**vars(job.place)))
+            durations.add("final", 3600, cold=False)
+            planner.finish(made_up(**vars(job.place)))
     assert list(done.values()) == expected
 
 
 def test_code_that_is_declared_equal_has_already_worked(tmp_path):
     source, declared = write_space(tmp_path) / "toy.py", tmp_path / "equal.txt"
     simulate(tmp_path)
-    old = request_in(tmp_path).plan.objective.version
+    old = sweep_in(tmp_path).plan.objective.version
     declared.touch()
     source.write_text(f"{source.read_text()}\ntrain.equal_versions = [open({str(declared)!r}).read().split()]\n")
 
     def fail_six_times():
-        stop = early_stops(Ledger(request_in(tmp_path, "--seeds", "9"), writing=False).agenda)[0]
+        stop = early_stops(sweep_in(tmp_path, "--seeds", "9").open(writing=False).queue.planner)[0]
         for a in [0, 1] * 3:
             stop.observe(made_up(status="failed", levels={"a": a}, error="OSError"))
 
     with pytest.raises(Halt, match="all failed alike"):
         fail_six_times()
-    declared.write_text(f"{old} {request_in(tmp_path).plan.objective.version}")
+    declared.write_text(f"{old} {sweep_in(tmp_path).plan.objective.version}")
     fail_six_times()

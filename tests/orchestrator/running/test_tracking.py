@@ -10,11 +10,10 @@ import psutil
 import pytest
 
 from orchestrator import sweep
-from orchestrator._running.allowance import Allowance
+from orchestrator._running.timing import TimeLimit
 from orchestrator._running.tracking import mirror
 from orchestrator._running.tracking.tracker import WholeSteps
-from orchestrator._sweeping.ledger import Ledger
-from tests.orchestrator.fixtures import Project, numbers, request_in, wait_for, write_space
+from tests.orchestrator.fixtures import Project, numbers, sweep_in, wait_for, write_space
 
 OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
 
@@ -82,13 +81,13 @@ def test_all_three_trackers_get_the_settings_and_the_curves(tmp_path):
 def job_and_store(tmp_path, monkeypatch):
     for name, value in OFFLINE.items():
         monkeypatch.setenv(name, value)
-    request = request_in(write_space(tmp_path))
-    return Ledger(request, writing=False).agenda.take(), request.store
+    request = sweep_in(write_space(tmp_path))
+    return request.open(writing=False).queue.planner.take(), request.store
 
 
 def test_points_arrive_while_the_run_goes_on(job_and_store):
     job, store = job_and_store
-    with mirror.mirrored("tensorboard", store, "space", print, Allowance(None)) as tracker:
+    with mirror.mirrored("tensorboard", store, "space", print, TimeLimit(None)) as tracker:
         tracker.began(job)
         tracker.reported(job, {"step": 7, "val_top1": 0.5, "loss": None})
         wait_for(lambda: tensorboard_curves(store.folder) == {job.place.run_id: [(7, 0.5)]})
@@ -103,7 +102,7 @@ def test_a_tracker_that_fails_dies_or_hangs_holds_nothing_up(job_and_store, monk
     if fault == signal.SIGSTOP:
         monkeypatch.setattr(mirror, "SILENT_SECONDS", 0)
     before = set(psutil.Process().children())
-    with mirror.mirrored("tensorboard", store, "space", said.append, Allowance(None)) as tracker:
+    with mirror.mirrored("tensorboard", store, "space", said.append, TimeLimit(None)) as tracker:
         (client,) = set(psutil.Process().children()) - before
         if fault:
             os.kill(client.pid, fault)

@@ -11,7 +11,7 @@ import pytest
 from orchestrator import InputError, analysis, export
 from orchestrator._running.command import reopened
 from orchestrator._storage.snapshot import Snapshot
-from tests.orchestrator.fixtures import Project, numbers, request_in, simulate, wait_for
+from tests.orchestrator.fixtures import Project, numbers, simulate, sweep_in, wait_for
 
 EXAMPLES = Path(__file__).parents[4] / "examples"
 
@@ -125,7 +125,7 @@ def test_an_edit_is_noticed_and_what_the_program_writes_is_none(tmp_path):
         assert changed() == {True}, name
         (folder / name).write_text(original)
     assert changed() == {False}
-    assert {"fit.sh", "a.cfg", "lib/conf.yaml", "unrelated.py"} <= set(request_in(folder).context().code.names)
+    assert {"fit.sh", "a.cfg", "lib/conf.yaml", "unrelated.py"} <= set(sweep_in(folder).context().code.names)
 
 
 def test_the_files_that_another_node_gets_are_enough(tmp_path):
@@ -140,7 +140,7 @@ def test_the_files_that_another_node_gets_are_enough(tmp_path):
     (folder / "lib").mkdir()
     (folder / "a.txt").write_text("4")
     (folder / "lib/b").write_text("2")
-    context = request_in(folder).context()
+    context = sweep_in(folder).context()
     for name in context.code.names:
         (tmp_path / "node" / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(folder / name, tmp_path / "node" / name)  # bytes alone, as between nodes
@@ -161,7 +161,7 @@ def test_an_unused_seed_and_a_metric_with_two_jobs_are_pointed_out(tmp_path):
     warnings = " ".join(Snapshot.load(str(tmp_path / "out")).warnings())
     assert all(part in warnings for part in ("does not use {seed}", "acc both chooses", "epochs has no effect"))
     patterns, metric = {"val": "v(.)", "test": "t(.)"}, {"select": "val", "report": "test"}
-    assert not request_in(program(tmp_path, "", metrics=patterns, metric=metric)).plan.warnings
+    assert not sweep_in(program(tmp_path, "", metrics=patterns, metric=metric)).plan.warnings
 
 
 def test_each_seed_can_have_its_own_split(tmp_path):
@@ -182,7 +182,7 @@ def test_each_seed_can_have_its_own_split(tmp_path):
 )
 def test_what_no_run_could_survive_is_refused_first(tmp_path, space, message):
     with pytest.raises(InputError, match=message):
-        request_in(program(tmp_path, "", **space))
+        sweep_in(program(tmp_path, "", **space))
 
 
 def test_the_hydra_example(tmp_path):

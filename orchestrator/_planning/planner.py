@@ -12,6 +12,7 @@ from orchestrator._planning import search as proposing
 from orchestrator._planning.cells import Cell, Study
 from orchestrator._planning.history import History
 from orchestrator._planning.plan import Plan
+from orchestrator._planning.twins import Probes
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Job, Place, Proposal, Record, Settings
 
@@ -24,7 +25,7 @@ class _Search:
     finished: int = 0  # the first so many trials
 
 
-class Agenda:
+class Planner:
     """Tuning goes first, since final runs wait for it. Those go replicate by replicate, so early results are balanced.
 
     Under `repeat`, a replicate's tuning and final runs go before the next one's. Within those orders, cells are
@@ -32,6 +33,8 @@ class Agenda:
 
     Under `seeds: auto`, `enough_seeds(n, finals)` is asked whenever all the final runs of n replicates have ended, and
     one more is planned if it says no. A replicate that has a stored run is planned without asking, so none is wasted.
+
+    `identify` gives a job the id under which `records` holds its run, if they do.
     """
 
     def __init__(
@@ -41,13 +44,14 @@ class Agenda:
         proposals: Mapping[tuple[str, int], Proposal],
         save_proposal: Callable[[str, int, Proposal], None],
         enough_seeds: Callable[[int, list[Record]], bool] | None = None,
+        identify: Callable[[Job], Job] = lambda job: job,
     ) -> None:
-        self.plan, self.records = plan, records
+        self.plan, self.records, self._identify = plan, records, identify
         self.seeds = 0  # how many replicates are planned now
         self.studies: list[Study] = []  # of those replicates
         self.places: list[Place] = []
         self.failed_studies: list[Study] = []
-        self.wanted_ids: set[str] = set()
+        self.wanted: list[Job] = []  # finished or not
         self._proposals, self._save_proposal = proposals, save_proposal
         self._enough_seeds = enough_seeds if plan.space.auto_seeds else None
         self._ready: list[tuple[tuple[int, bool, int, str], int, Job]] = []
@@ -61,6 +65,7 @@ class Agenda:
         self._wanted = {"tune": 0, "final": 0}
         self._done = {"tune": 0, "final": 0}
         self._phases: dict[str, list[str]] = defaultdict(list)  # of each open run's places
+        self._probes = Probes(plan)
 
         for _ in range(plan.space.seeds):
             self._add_replicate()
@@ -84,17 +89,28 @@ class Agenda:
     def has_work(self) -> bool:
         """Whether a run can start now. Proposes the next trial if need be."""
         while self._can_propose and not (self._ready and self._ready[0][0][:2] <= (self._can_propose[0][0], False)):
-            search = heapq.heappop(self._can_propose)[2]
-            self._propose(search)
-            self._advance(search)
-            self._look()
+            self._follow(heapq.heappop(self._can_propose)[2])
         return bool(self._ready)
+
+    def catch_up(self) -> None:
+        """Propose again the trials that are finished, though no stored proposal leads to them."""
+        placed, tried = {place.run_id for place in self.places}, set[int]()
+        if all(run.phase == "final" or run_id in placed for run_id, run in self.records.items()):
+            return
+        while fresh := [entry for entry in self._can_propose if id(entry[2]) not in tried]:
+            self._can_propose.remove(fresh[0])
+            heapq.heapify(self._can_propose)
+            self._follow(search := fresh[0][2])
+            if search.finished < len(search.trials):
+                tried.add(id(search))
+
+    def _follow(self, search: _Search) -> None:
+        self._propose(search)
+        self._advance(search)
+        self._look()
 
     def take(self) -> Job | None:
         return heapq.heappop(self._ready)[2] if self.has_work() else None
-
-    def put_back(self, job: Job) -> None:
-        heapq.heappush(self._ready, ((-1, False, 0, ""), next(self._tickets), job))
 
     def finish(self, record: Record) -> None:
         run_id = record.run_id
@@ -130,6 +146,10 @@ class Agenda:
 
     def _look(self) -> None:
         """Once all that is planned has ended, ask whether more seeds are needed."""
+        for job in map(self._identify, self._probes.needed(self.records)):
+            if job.place.run_id not in self.records and job.place.run_id not in self._open:
+                self._open.add(job.place.run_id)
+                self._queue(job)
         while self._enough_seeds and not self._open and not self._can_propose:
             finals = self._finals()
             hopeless = not any(run.status == "ok" for run in finals)
@@ -147,7 +167,7 @@ class Agenda:
         jobs = (
             self.plan.final(c, None, best.get(c.name, {}), replicate) for c in self.plan.cells_of(replicate) if c.wanted
         )
-        return any(job.place.run_id in self.records for job in jobs)
+        return any(self._identify(job).place.run_id in self.records for job in jobs)
 
     def _finals(self) -> list[Record]:
         """The wanted final runs, in an order that does not depend on when they ended."""
@@ -159,7 +179,7 @@ class Agenda:
         ]
 
     def _add_final(self, cell: Cell, study: Study | None, params: Settings, replicate: int) -> None:
-        self._add(self.plan.final(cell, study, params, replicate), cell.wanted)
+        self._add(self._identify(self.plan.final(cell, study, params, replicate)), cell.wanted)
 
     # The queue.
 
@@ -169,7 +189,8 @@ class Agenda:
             self.places.append(place)
         if not wanted:
             return
-        self.wanted_ids.add(place.run_id)
+        self.wanted.append(job)
+        self._probes.planned(job)
         if place.run_id in self.records:
             self._done[place.phase] += 1
             return
@@ -213,7 +234,7 @@ class Agenda:
         self._add_trial(search, job)
 
     def _add_trial(self, search: _Search, job: Job) -> None:
-        search.trials.append(job)
+        search.trials.append(job := self._identify(job))
         self._add(job, search.study.wanted)
 
     def _advance(self, search: _Search) -> None:

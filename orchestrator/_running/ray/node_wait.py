@@ -19,7 +19,7 @@ _QUOTA_CURE = (
 )
 
 
-class Vigil:
+class NodeWait:
     def __init__(self, minutes: float, say: Callable[[str], None]) -> None:
         self._seconds, self._say = 60 * minutes, say
         self._since: float | None = None

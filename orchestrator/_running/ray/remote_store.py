@@ -1,13 +1,14 @@
-"""The workers' link to the driver's machine.
+"""The output folder and the driver's files, as a worker on any node reaches them.
 
-Every read and write of a run passes through one actor there. So nodes need no shared disk, and the
-workers of a killed sweep cannot write after it, since the actor dies with the driver.
+Every checkpoint and file of a run passes through one actor on the driver's machine. So nodes need no shared disk,
+and the workers of a killed sweep cannot write after it, since the actor dies with the driver.
 """
 
 from __future__ import annotations
 
 import os
 import shutil
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -17,40 +18,38 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fewsweep_io.cache import cache_root
 from orchestrator._planning.bundles import Bundle
-from orchestrator._running.execute import Context, StorageFault
-from orchestrator._storage.records import Record
+from orchestrator._planning.project import Project
+from orchestrator._running.context import Context
+from orchestrator._running.execute import StorageFault
 from orchestrator._storage.store import Store
 
 _CHUNK = 16 << 20
 
 
 class _Server:
-    def __init__(self, out: str, context: Context) -> None:
-        self._store, self._context = Store(out), context
+    def __init__(self, out: str, context: Context, project: Project | None, scratch: Path) -> None:
+        self._store, self._shared, self._scratch = Store(out), (context, project), scratch
         self._store.patient = True
 
-    def context(self) -> Context:
-        return self._context
+    def shared(self) -> tuple[Context, Project | None]:
+        return self._shared
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes | Path) -> None:
         self._store.write(name, data)
 
     def read(self, name: str) -> bytes | None:
         return self._store.read(name)
 
-    def save_record(self, record: Record) -> None:
-        self._store.save_record(record)
-
-    def size(self, path: Path) -> int:
-        return path.stat().st_size if path.exists() else 0
-
-    def extend(self, path: Path, offset: int, data: bytes) -> None:
+    def receive(self, upload: str, offset: int, data: bytes) -> None:
         """At an offset, so that a call that Ray repeats does no harm."""
-        path.parent.mkdir(exist_ok=True)
-        path.touch()
+        (path := self._scratch / upload).touch()
         with path.open("r+b") as file:
             file.seek(offset)
             file.write(data)
+
+    def write_received(self, name: str, upload: str) -> None:
+        self._store.write(name, self._scratch / upload)
+        (self._scratch / upload).unlink()
 
     def chunk(self, path: Path, offset: int) -> bytes:
         with path.open("rb") as file:
@@ -58,14 +57,15 @@ class _Server:
             return file.read(_CHUNK)
 
 
-class Relay:
+class RemoteStore:
     """Created on the driver, and used on workers."""
 
-    def __init__(self, store: Store, context: Context) -> None:
+    def __init__(self, store: Store, context: Context, project: Project | None, scratch: Path) -> None:
         self._driver_node = ray.get_runtime_context().get_node_id()
         here = NodeAffinitySchedulingStrategy(self._driver_node, soft=False)
         options = {"num_cpus": 0, "max_concurrency": 8, "max_restarts": -1, "max_task_retries": -1}
-        self._server = ray.remote(_Server).options(scheduling_strategy=here, **options).remote(store.out, context)
+        server = ray.remote(_Server).options(scheduling_strategy=here, **options)
+        self._server = server.remote(store.out, context, project, scratch)
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
@@ -75,30 +75,21 @@ class Relay:
         except (ray.exceptions.RayError, SystemExit):
             os._exit(1)  # the driver or this node is going away, which must not pass for the run's own failure
 
-    def context(self) -> Context:
-        return self._call("context")
+    def shared(self) -> tuple[Context, Project | None]:
+        return self._call("shared")
 
-    def write(self, name: str, data: bytes) -> None:
-        self._call("write", name, data)
+    def write(self, name: str, data: bytes | Path) -> None:
+        if not isinstance(data, Path) or self.on_driver_node:
+            self._call("write", name, data)
+            return
+        upload = uuid.uuid4().hex
+        with data.open("rb") as file:
+            for offset in range(0, data.stat().st_size + 1, _CHUNK):
+                self._call("receive", upload, offset, file.read(_CHUNK))
+        self._call("write_received", name, upload)
 
     def read(self, name: str) -> bytes | None:
         return self._call("read", name)
-
-    def save_record(self, record: Record) -> None:
-        self._call("save_record", record)
-
-    def size(self, path: Path) -> int:
-        """Of a file on the driver's machine; 0 if there is none."""
-        return self._call("size", path)
-
-    def send_rest(self, source: Path, target: Path, offset: int) -> int:
-        """Copy a growing file from `offset` on to the driver's machine. Returns the new offset."""
-        with source.open("rb") as file:
-            file.seek(offset)
-            while data := file.read(_CHUNK):
-                self._call("extend", target, offset, data)
-                offset += len(data)
-        return offset
 
     @property
     def on_driver_node(self) -> bool:

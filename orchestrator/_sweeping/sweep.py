@@ -1,0 +1,222 @@
+"""A plan, joined to its output folder."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import search_spaces
+from fewsweep_io.errors import InputError
+from orchestrator._planning.edits import group_of
+from orchestrator._planning.journal import write_studies
+from orchestrator._planning.manifest import manifest
+from orchestrator._planning.objective import Objective
+from orchestrator._planning.plan import Plan
+from orchestrator._planning.queue import RunQueue
+from orchestrator._planning.versions import Versions
+from orchestrator._running.command.objective import CommandObjective
+from orchestrator._running.context import Context
+from orchestrator._storage import tables
+from orchestrator._storage.manifest import Manifest
+from orchestrator._storage.records import Record
+from orchestrator._storage.snapshot import Snapshot
+from orchestrator._storage.store import MANIFEST, RESOLVED_SPACE, Store, without_secrets
+from orchestrator._sweeping import upgrading
+from orchestrator._sweeping.new_metrics import with_todays_metrics
+
+
+def _enough_seeds(plan: Plan, replicates: int, finals: list[Record]) -> bool:
+    # Imported here, since a sweep with a fixed number of seeds starts faster without SciPy.
+    from orchestrator._statistics import runs, scales, stopping
+
+    metric = plan.space.metric.report
+    table = runs.tabulate(plan.space, plan.meanings, finals, metric, replicates)
+    return stopping.settled(table, scales.scale(plan.space, plan.meanings, metric, table.values(metric)))
+
+
+class Sweep:
+    """Bad input is found on construction, before Ray starts or anything is written. `open` then reads the folder."""
+
+    queue: RunQueue
+
+    def __init__(self, options: argparse.Namespace, command: str) -> None:
+        self.options, self.command, self.notes = options, without_secrets(command), list[str]()
+        path = search_spaces.locate(options.space)
+        written, self.budget = search_spaces.read(path, options.budget)
+        written = search_spaces.with_data(written, options.data)
+        space = search_spaces.with_arguments(written, options.set, options.seeds, options.trials)
+        only = search_spaces.selection(space, options.only)
+        self._unchanged = _unchanged(space, options.unchanged)
+        beside = None if path.parent == search_spaces.BUILT_IN else path.resolve().parent
+        objective = (
+            CommandObjective.of(space, beside or Path.cwd()) if space.command else Objective(space.objective, beside)
+        )
+        self.name, self.plan = path.stem, Plan(space, objective, None, only, beside is None)
+        self.plan.find_idle(search_spaces.assigned(space, options.set), written)
+        self.store = Store(options.out or self._default_out())
+        self.store.check_ours()
+        data = [data.bundle.root / data.bundle.entry for data in self.plan.all_data if data.bundle]
+        objective.freeze(
+            [path.resolve(), *(Path(os.path.normpath(p)) for p in data), *filter(None, [self.store.folder])]
+        )
+        self._modules = objective.modules(self.plan.variants())
+
+    def open(self, writing: bool) -> Sweep:
+        """Only the holder of the output's lock may be `writing`."""
+        store, plan, objective = self.store, self.plan, self.plan.objective
+        records, proposals, stored = store.records(), store.proposals(), store.load(MANIFEST, Manifest)
+        versions = Versions(objective, store)
+        plan.recognise_data(records.values(), stored)
+        plan.keep_design(records.values())
+        if writing:
+            self._set_damaged_aside()
+            store.tidy(records)
+        if stored and not stored.code_checked and objective.project:
+            versions.adopt(upgrading.versions_of_this_code(records.values(), stored, objective))
+            for record in list(
+                upgrading.with_keys(records.values(), stored.space, proposals) if stored.space.command else ()
+            ):
+                records[record.run_id] = record
+                if writing:
+                    store.save_record(record)
+
+        def save_proposal(*proposal: Any) -> None:
+            proposals[proposal[:2]] = proposal[2]
+            if writing:
+                store.save_proposal(*proposal)
+
+        self.queue = RunQueue(plan, records, proposals, save_proposal, partial(_enough_seeds, plan), versions)
+        if isinstance(objective, CommandObjective):
+            self.notes += with_todays_metrics(self.queue, objective.command, store, writing)
+        self._apply_flags(writing)
+        if writing and versions.has_news:
+            versions.save()
+        return self
+
+    def _apply_flags(self, writing: bool) -> None:
+        queue = self.queue
+        if self._unchanged is not None:
+            old = (run for run in queue.records.values() if not queue.versions.is_current(run.code_version))
+            levels = {cell.name: cell.levels for cell in self.plan.cells}
+            named = (run for run in old if _is_named(levels.get(run.cell, run.levels), self._unchanged))
+            if groups := set(map(group_of, _newest(named))) - queue.versions.unchanged:
+                queue.versions.vouch_for(groups)
+                queue.plan_again()
+        if self.options.retry_failed:
+            wanted = {job.key for job in queue.planner.wanted}
+            for record in [run for run in queue.records.values() if run.failed and run.key in wanted]:
+                del queue.records[record.run_id]
+                if writing:
+                    self.store.retire(record)
+            queue.plan_again()
+
+    def _set_damaged_aside(self) -> None:
+        for name, problem in sorted(self.store.damaged.items()):
+            self.store.set_aside(name)
+            self.notes.append(
+                f"{name} is damaged: it {problem}. It is moved to damaged/, and made again if it is needed."
+            )
+
+    def read_again(self) -> None:
+        """After an interruption, which may have left the queue half-way through a change."""
+        self.queue.records = self.store.records()
+        self.queue.plan_again()
+
+    def snapshot(self) -> Snapshot:
+        described = manifest(self.queue, self.name, self.budget, self.command, self.options.set, self.store.folder)
+        return Snapshot(self.store, described, self.queue.records)
+
+    def save_plan(self) -> None:
+        """Until an edit is checked, the folder stays as the earlier code left it."""
+        if not self.queue.repeats:
+            self.store.save(MANIFEST, self.snapshot().manifest)
+            space = self.plan.space.model_copy(update={"shared_seeds": self.plan.shared_seeds})
+            self.store.write(RESOLVED_SPACE, search_spaces.dump(space).encode(errors="backslashreplace"))
+
+    def save_tables(self) -> Snapshot:
+        self.save_plan()
+        snapshot = (
+            Snapshot(self.store, self.store.manifest(), self.queue.records) if self.queue.repeats else self.snapshot()
+        )
+        tables.write(snapshot)
+        write_studies(snapshot)
+        return snapshot
+
+    def _default_out(self) -> str:
+        """Named after the data, unless a sweep of the same data under an earlier name has its folder there."""
+        space, datasets = self.plan.space, self.plan.datasets
+        out = self._folder_for(list(space.datasets) if space.datasets else [datasets[0].name])
+        if out.exists() or not datasets[0].name:
+            return str(out)
+        for path in sorted(out.parent.glob(f"*/{MANIFEST}")):
+            with contextlib.suppress(InputError, OSError):
+                if self._is_for_the_same_data(Store(str(path.parent))):
+                    return str(path.parent)
+        return str(out)
+
+    def _folder_for(self, data: Sequence[str | None]) -> Path:
+        name = "-".join(filter(None, [self.name, *data, self.budget]))
+        return Path("results", re.sub(r"[^\w.]+", "-", name).strip("-"))
+
+    def _is_for_the_same_data(self, store: Store) -> bool:
+        manifest = store.manifest()
+        if (manifest.space_name, manifest.budget) != (self.name, self.budget) or "--out" in manifest.command:
+            return False
+        stored = [(data.file_name, data.fingerprint) for data in manifest.datasets if data.fingerprint]
+        if not stored:  # then the runs tell
+            runs = (store.record(place.run_id) for place in manifest.places)
+            stored = [(run.data_name, run.data_fingerprint) for run in itertools.islice(filter(None, runs), 1)]
+        datasets = self.plan.datasets
+        return len(stored) == len(datasets) and all(any(data.was(*old) for old in stored) for data in datasets)
+
+    def context(self) -> Context:
+        plan, options, objective = self.plan, self.options, self.plan.objective
+        metric, project = plan.space.metric, objective.project
+        command = objective.command if isinstance(objective, CommandObjective) else None
+        imports = [] if command else [objective.root, objective.folder or Path.cwd(), Path.cwd()]
+        if project is not None:
+            ours = {project.root, *(project.root / name for name in project.folders)}
+            imports += [path for path in map(Path, objective.interpreter.import_paths) if path in ours]
+        return Context(
+            objective_name=objective.name,
+            revision=objective.hooks.revision,
+            command=command,
+            modules=self._modules,
+            import_paths=list(dict.fromkeys(imports)),
+            working_directory=objective.root if command else Path.cwd(),
+            code_version=objective.version,
+            equal_versions=project and frozenset(self.queue.versions.equal if hasattr(self, "queue") else ()),
+            package_versions=command and objective.interpreter.main_packages,
+            datasets={data.fingerprint: (data.name, data.bundle) for data in plan.all_data},
+            select=metric.select,
+            report=metric.report,
+            sign=1 if metric.mode == "max" else -1,
+            checkpoint_every=options.checkpoint_every,
+            timeout=options.timeout,
+            threads=options.cpus_per_trial,
+            out=self.store.out,
+            needs_gpus=bool(options.gpus_per_trial),
+        )
+
+
+def _unchanged(space: search_spaces.Space, words: Sequence[str]) -> dict[str, list[Any]] | None:
+    """The levels that --unchanged names, by factor. None without that flag."""
+    if not words or [word.lower() for word in words] == ["all"]:
+        return {} if words else None
+    return search_spaces.selection(space, words, "--unchanged")
+
+
+def _newest(runs: Iterable[Record]) -> Iterable[Record]:
+    """Of each key. An older one has been superseded, or agrees with it."""
+    return {run.key: run for run in sorted(runs, key=lambda run: run.finished_at or 0)}.values()
+
+
+def _is_named(levels: Mapping[str, Any], named: Mapping[str, list[Any]]) -> bool:
+    return all(name in levels and search_spaces.among(levels[name], values) for name, values in named.items())

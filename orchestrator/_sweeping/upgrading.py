@@ -1,0 +1,46 @@
+"""What a sweep must learn of a folder that holds no copy of its code, as those of format 1's first releases do not."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from orchestrator._planning.hooked import AnyObjective
+from orchestrator._running.command.objective import arguments_of
+from orchestrator._storage.ids import digest, digest_files
+from orchestrator._storage.manifest import Manifest
+from orchestrator._storage.records import Proposal, Record
+from search_spaces import Space, Template
+
+
+def versions_of_this_code(records: Iterable[Record], manifest: Manifest, objective: AnyObjective) -> set[str]:
+    """A function's version was one hash of its files. A command's had one for each file, or each kind in a folder."""
+    root, module = objective.root, objective.name.partition(":")[0].replace(".", "/")
+    names = [name for name in manifest.objective_sources or [f"{module}.py"] if os.path.isfile(root / name)]
+    kinds = defaultdict(list)
+    for entry in manifest.space.files:
+        paths = {root / entry, *root.glob(entry)}
+        for name in (name for name in names if not paths.isdisjoint([root / name, *(root / name).parents])):
+            kinds[entry, Path(name).suffix].append(name)
+    parts = {digest_files(root, group) for group in ([], names, *kinds.values(), *([name] for name in names))}
+    return {record.code_version for record in records if record.made_by(parts)}
+
+
+def with_keys(
+    records: Iterable[Record], space: Space, proposals: Mapping[tuple[str, int], Proposal]
+) -> Iterator[Record]:
+    """A command's run was once known by its template and its patterns. Now its command line decides."""
+    thresholds, metric = {p.run_id: p.thresholds for p in proposals.values()}, space.metric
+    for run in records:
+        if run.read_with is None and run.key == run.run_id and run.objective_name:
+            template = Template(run.objective_name)
+            common = {"revision": space.revision, "data": run.data_fingerprint, "seed": run.seed, "phase": run.phase}
+            if run.phase == "tune" and thresholds.get(run.run_id):
+                common["pruning"] = [metric.select, metric.mode, thresholds[run.run_id]]
+            used = {name: value for name, value in run.settings.items() if name in template.names}
+            words = [word.written for word in template.words]
+            if run.run_id == digest({**common, "objective": words, "settings": used, "metrics": space.metrics}):
+                key = digest({**common, "arguments": arguments_of(template, run.settings)})
+                yield run.but(key=key, read_with=digest(space.metrics))
