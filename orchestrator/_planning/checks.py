@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 from fewsweep_io.errors import InputError
 from orchestrator._storage.columns import FIXED_COLUMNS
 from orchestrator.hooks import Hooks
-from search_spaces import Space
+from search_spaces import EVENT_FILES, Space
 
 
 def check_space(space: Space, hooks: Hooks) -> None:
@@ -22,6 +23,8 @@ def check_space(space: Space, hooks: Hooks) -> None:
                 f"The name {name} does not tell whether higher or lower is better. Under `metric` in the space, "
                 f"write `{key}: max` or `{key}: min`."
             )
+    if isinstance(space.metrics, str) and EVENT_FILES in space.metrics and not find_spec("tensorboard"):
+        raise InputError("Reading event files needs TensorBoard. Run: pip install 'fewsweep[tensorboard]'")
     _check_tuning(space, hooks)
     if "split" in space.repeat:
         _check_split(space, hooks)

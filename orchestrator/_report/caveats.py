@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from orchestrator._planning.stored_objective import report_hooks
+from orchestrator._planning.twins import Twins
 from orchestrator._report import method
 from orchestrator._report.names import Names
 from orchestrator._report.units import listing
@@ -94,6 +95,10 @@ def _metrics(analysis: Analysis) -> Iterator[str]:
             "Some effects are the same in every seed. Their noise is unknown, so they have no interval and stay "
             "undecided. Does the objective use its seed?"
         )
+    if analysis.space.command:
+        snapshot = analysis.snapshot
+        probes = [run for run in snapshot.records.values() if run.is_probe]
+        yield from map(str, Twins([*snapshot.current, *probes]).identical())
     if analysis.select == analysis.metric:
         yield f"{analysis.metric} both chooses and is reported, so the best cell's score is optimistic."
 
