@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from orchestrator._planning.plan import Plan
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Job, Numbers, Record
 from search_spaces import label, spelled
@@ -69,18 +70,25 @@ def _untimed(numbers: Numbers) -> Numbers:
 
 
 class Probes:
-    """`cells` holds each cell's levels, the baseline cell first."""
+    """For a command. A function gets its settings as they are."""
 
-    def __init__(self, cells: Sequence[Mapping[str, Any]], select: str) -> None:
-        self._baseline, self._select = label(cells[0]), select
+    def __init__(self, plan: Plan) -> None:
+        cells = [cell.levels for cell in plan.cells if cell.wanted and plan.space.command]
+        self._baseline, self._select = label(cells[0]) if cells else "", plan.space.metric.select
+        self._finals: dict[tuple[str, int], Job] = {}  # by cell and replicate
         self._neighbours: dict[str, list[str]] = {}  # the cells that differ from it in this factor alone
         for levels in cells:
             changed = [name for name, level in levels.items() if spelled(level) != spelled(cells[0][name])]
             if len(changed) == 1:
                 self._neighbours.setdefault(changed[0], []).append(label(levels))
 
-    def needed(self, finals: Mapping[tuple[str, int], Job], records: Mapping[str, Record]) -> Iterator[Job]:
-        """At most one for each factor. `finals` are by cell and replicate."""
+    def planned(self, job: Job) -> None:
+        if job.place.phase == "final" and (replicate := job.place.replicate or 0) < 2:
+            self._finals[job.place.cell, replicate] = job
+
+    def needed(self, records: Mapping[str, Record]) -> Iterator[Job]:
+        """At most one for each factor. The order in which the runs ended changes nothing."""
+        finals = self._finals
 
         def scores(cell: str) -> list[float] | None:
             """None until both runs have ended."""

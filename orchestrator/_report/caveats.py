@@ -97,7 +97,7 @@ def _metrics(analysis: Analysis) -> Iterator[str]:
         )
     if analysis.space.command:
         snapshot = analysis.snapshot
-        probes = [run for run in snapshot.records.values() if run.is_probe]
+        probes = [run for run in snapshot.records.values() if run.is_probe and not snapshot.code_changed(run)]
         yield from map(str, Twins([*snapshot.current, *probes]).identical())
     if analysis.select == analysis.metric:
         yield f"{analysis.metric} both chooses and is reported, so the best cell's score is optimistic."

@@ -33,7 +33,7 @@ def first_values(space: Space, run: Record, log: str) -> Iterator[str]:
 class EarlyChecks(Observer):
     def __init__(self, space: Space, stored: Iterable[Record], store: Store, say: Callable[[str], None]) -> None:
         self._space, self._store, self._say = space, store, say
-        self._twins, self._has_shown = Twins(stored), False
+        self._twins, self._has_shown = Twins(stored if space.command else ()), False
         self._doubted: set[str] = set()
 
     def ended(self, job: Job, record: Record | None) -> None:
