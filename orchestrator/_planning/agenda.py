@@ -12,6 +12,7 @@ from orchestrator._planning import search as proposing
 from orchestrator._planning.cells import Cell, Study
 from orchestrator._planning.history import History
 from orchestrator._planning.plan import Plan
+from orchestrator._planning.twins import Probes
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Job, Place, Proposal, Record, Settings
 
@@ -61,6 +62,7 @@ class Agenda:
         self._wanted = {"tune": 0, "final": 0}
         self._done = {"tune": 0, "final": 0}
         self._phases: dict[str, list[str]] = defaultdict(list)  # of each open run's places
+        self._probes = Probes(plan)
 
         for _ in range(plan.space.seeds):
             self._add_replicate()
@@ -130,6 +132,10 @@ class Agenda:
 
     def _look(self) -> None:
         """Once all that is planned has ended, ask whether more seeds are needed."""
+        for job in self._probes.needed(self.records):
+            if job.place.run_id not in self.records and job.place.run_id not in self._open:
+                self._open.add(job.place.run_id)
+                self._queue(job)
         while self._enough_seeds and not self._open and not self._can_propose:
             finals = self._finals()
             hopeless = not any(run.status == "ok" for run in finals)
@@ -170,6 +176,7 @@ class Agenda:
         if not wanted:
             return
         self.wanted_ids.add(place.run_id)
+        self._probes.planned(job)
         if place.run_id in self.records:
             self._done[place.phase] += 1
             return

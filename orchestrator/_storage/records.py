@@ -77,6 +77,11 @@ class Record(Place):
         return self.status in ("failed", "diverged")
 
     @property
+    def is_probe(self) -> bool:
+        """An extra run that shows whether a factor reaches the program. No result rests on it."""
+        return self.phase == "final" and self.replicate is None
+
+    @property
     def first_error_line(self) -> str:
         return (self.error or "").partition("\n")[0]
 

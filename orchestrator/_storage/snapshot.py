@@ -57,7 +57,9 @@ class Snapshot:
     @cached_property
     def superseded(self) -> list[Record]:
         held = {place.run_id for place in self.manifest.places}
-        old = [record for run_id, record in self.records.items() if run_id not in held] + self.store.retired()
+        old = [
+            record for run_id, record in self.records.items() if run_id not in held and not record.is_probe
+        ] + self.store.retired()
         return sorted(old, key=lambda record: record.finished_at or 0)
 
     def code_changed(self, run: Record) -> bool:

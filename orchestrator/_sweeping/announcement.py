@@ -24,7 +24,8 @@ def announce(request: Request, ledger: Ledger) -> None:
             print(f"Data    {data.name}", *data.notes, sep="\n        ")
     to_do = sum(planned - done for done, planned in counts.values())
     print(f"Runs    {tally(counts)} done; {to_do:,} to do\nOutput  {request.store.name}")
-    if old := len(agenda.records.keys() - {place.run_id for place in agenda.places}):
+    stored = {run_id for run_id, record in agenda.records.items() if not record.is_probe}
+    if old := len(stored - {place.run_id for place in agenda.places}):
         print(f"        {old:,} stored runs are not in this plan, and are kept in superseded.parquet")
     notes = [*ledger.repairs, *ledger.snapshot().warnings()]
     print(*(f"Note    {line}\n" for line in notes), sep="", end="", flush=True)

@@ -21,6 +21,7 @@ from orchestrator._storage.scratch import scratch_folder
 from orchestrator._sweeping.ledger import Ledger
 from orchestrator._sweeping.precomputing import precomputed
 from orchestrator._sweeping.request import Request
+from orchestrator._terminal.early_checks import EarlyChecks
 from orchestrator._terminal.monitor import Monitor
 from orchestrator._terminal.progress import Display, quiet
 
@@ -77,7 +78,8 @@ def do_runs(request: Request, ledger: Ledger, allowance: Allowance, check_lock: 
         desk = Desk(scratch, store.folder)
         dispatcher = Dispatcher(ledger.agenda, store, context, share, autoscaler, desk, allowance, display.say)
         monitor = Monitor(dispatcher, display, ledger.save_manifest, ledger.save_tables)
-        dispatcher.observers += [monitor, *mirrors]
+        checks = EarlyChecks(request.plan.space, ledger.snapshot().current, store, display.say)
+        dispatcher.observers += [monitor, checks, *mirrors]
         vigil = Vigil(options.wait_minutes, display.say)
         ticks = [signals.check, check_lock, lambda: vigil.tick(dispatcher.share, dispatcher.live_slots), monitor.tick]
         try:

@@ -18,13 +18,15 @@ from orchestrator._planning.bundles import Bundle, python_files
 from orchestrator._planning.checks import check_names
 from orchestrator._planning.data import Data
 from orchestrator._planning.hooked import AnyObjective
+from orchestrator._planning.scripts.spellings import spellings
 from orchestrator._running.command import files
-from orchestrator._running.command.attempt import Attempt, Source, alone_with, keep_files
+from orchestrator._running.command.attempt import alone_with, keep_files, results
+from orchestrator._running.command.metrics import Source
 from orchestrator._running.command.process import search_path
 from orchestrator._running.run import Run, set_code_version
 from orchestrator._storage.ids import digest_files
 from orchestrator.hooks import Hooks
-from search_spaces import JSON_LINES, OF_THE_RUN, SPLIT_SEED, Metric, Space, Template, Word
+from search_spaces import JSON_LINES, OF_THE_RUN, SPLIT_SEED, Metric, Space, Spelling, Template, Word
 
 _MOST_FILLINGS = 1000  # of one word, when looking for the files that it can name
 
@@ -36,6 +38,7 @@ class Command:
     text: str
     metrics: dict[str, str] | str
     metric: Metric
+    spellings: dict[int, Spelling]  # of true, false and null, by the position of the word
     revision: int
     settings: tuple[str, ...]  # their names
     listed: tuple[str, ...]  # the space's `files`
@@ -46,7 +49,7 @@ class Command:
 class CommandObjective(AnyObjective):
     def __init__(self, command: Command, folder: Path) -> None:
         self.command, self.name, self.root, self.folder = command, command.text, folder, folder
-        self._template, self._files = Template(command.text), files.Files(folder, command.listed)
+        self._template, self._files = Template(command.text, command.spellings), files.Files(folder, command.listed)
         self.hooks = Hooks(revision=command.revision, split_seed=SPLIT_SEED if self._uses(SPLIT_SEED) else "")
         self.warnings = []
         self.train = self._train
@@ -68,6 +71,7 @@ class CommandObjective(AnyObjective):
             text=space.command.strip(),
             metrics=space.metrics,
             metric=space.metric,
+            spellings=spellings(space.command, space.listed_values(), folder),
             revision=space.revision,
             settings=tuple(space.listed_values()),
             listed=tuple(space.files),
@@ -124,12 +128,24 @@ class CommandObjective(AnyObjective):
     def identity(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
         used = {name: value for name, value in settings.items() if self._uses(name)}
         words = [word.written for word in self._template.words]
-        return {**super().identity(used, data), "objective": words, "metrics": self.command.metrics}
+        identity = {**super().identity(used, data), "objective": words, "metrics": self.command.metrics}
+        if (arguments := self._arguments(self._template, settings)) != self._arguments(self._plain, settings):
+            identity["arguments"] = arguments
+        if (metric := self.command.metric).epoch == "best":
+            identity["best"] = [metric.select, metric.mode]
+        return identity
+
+    @cached_property
+    def _plain(self) -> Template:
+        return Template(self.command.text)
+
+    @staticmethod
+    def _arguments(template: Template, settings: Mapping[str, Any]) -> list[str]:
+        return template.fill({**{name: f"{{{name}}}" for name in OF_THE_RUN}, **settings}, safe_numbers=False)
 
     def training(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
         """The command line, so that a switch which is off changes no seed."""
-        arguments = self._template.fill({**{name: f"{{{name}}}" for name in OF_THE_RUN}, **settings})
-        return {"arguments": arguments, "data": data.fingerprint}
+        return {"arguments": self._arguments(self._template, settings), "data": data.fingerprint}
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
@@ -160,31 +176,26 @@ class CommandObjective(AnyObjective):
         values = {name: run.seed if name == "seed" else str(getattr(run, name)) for name in of_the_run} | dict(settings)
         arguments = self._template.fill(values)
         source = self._source(values)
-        named = [
-            n for n in files.named_files(self.root, arguments) if n in self.command.named and self.root / n != source
-        ]
+        named = [n for n in files.named_files(self.root, arguments) if n in self.command.named and n != source]
         before = self._files.parts(named)
         code = self._files.versions(part for part, is_code in before.items() if is_code)
         set_code_version(run, "+".join(code) or files.NO_FILES)
 
-        results = self._results(arguments, source, run)
+        found = self._results(arguments, source, run)
 
         untouched = self._files.versions(before.keys() & self._files.parts(named).keys())
         set_code_version(run, "+".join(sorted({*code, *untouched})) or files.NO_FILES)
         if "folder" in of_the_run and run.phase == "final":
             keep_files(run)
-        return results
+        return found
 
     def _results(self, arguments: list[str], source: Source, run: Run) -> dict[str, float]:
         command = self.command
-        needed = [command.metric.select] if run.phase == "tune" else [command.metric.select, command.metric.report]
-        with alone_with(source) if isinstance(source, Path) and self._shares_metrics_file else contextlib.nullcontext():
-            return Attempt(run, source, [*command.settings, SPLIT_SEED]).results(arguments, self.root, needed)
+        with alone_with(self.root / str(source)) if self._shares_metrics_file else contextlib.nullcontext():
+            return results(run, arguments, self.root, source, command.metric, [*command.settings, SPLIT_SEED])
 
     def _source(self, values: Mapping[str, Any]) -> Source:
-        if isinstance(self.command.metrics, dict):
-            return {name: re.compile(pattern) for name, pattern in self.command.metrics.items()}
-        return self.root / self._metrics_file.fill(values)[0] if self._metrics_file else None
+        return os.path.normpath(self._metrics_file.fill(values)[0]) if self._metrics_file else self.command.metrics
 
 
 def _fillings(space: Space, template: Template) -> Iterator[list[str]]:

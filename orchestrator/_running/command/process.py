@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import os
-import re
 import select
 import signal
 import subprocess
 import sys
-from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from orchestrator._running.command.metrics.lines import Lines
 
 _PATIENCE = 0.25  # seconds between looks at a silent program
 _CHUNK = 1 << 16
 _LONGEST_LINE = 1 << 20
 _TAIL_LINES, _TAIL_CHARACTERS = 15, 1500
-_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def search_path() -> str:
@@ -30,7 +30,7 @@ class Program:
 
     def __init__(self, arguments: Sequence[str], folder: Path) -> None:
         self._arguments, self._folder = arguments, folder
-        self._last: deque[str] = deque(maxlen=_TAIL_LINES)
+        self._tail = ""
 
     def __enter__(self) -> Program:
         self._reader, writer = os.pipe()
@@ -57,18 +57,16 @@ class Program:
         self._process.wait()
         os.close(self._reader)
 
-    def lines(self) -> Iterator[list[str]]:
-        """The new lines, several times a second until the program ends. All output is also passed on to our own."""
-        rest = b""
+    def output(self) -> Iterator[str]:
+        """What is new, several times a second until the program ends. It is also passed on to our own output."""
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         with open(1, "wb", closefd=False) as log:
             for chunk in self._chunks():
                 log.write(chunk)
                 log.flush()
-                *whole, rest = re.split(rb"[\r\n]", rest + chunk)  # a progress bar ends its lines with \r
-                if len(rest) > _LONGEST_LINE:
-                    whole, rest = [*whole, rest], b""
-                yield self._decoded(whole)
-        yield self._decoded([rest])
+                text = decoder.decode(chunk)
+                self._tail = (self._tail + text)[-_TAIL_CHARACTERS:]
+                yield text
 
     def _chunks(self) -> Iterator[bytes]:
         """Until the program ends, not until the pipe does: a process that it left behind may hold that for ever."""
@@ -87,11 +85,6 @@ class Program:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_PATIENCE)
 
-    def _decoded(self, lines: list[bytes]) -> list[str]:
-        texts = [_COLOUR.sub("", line.decode(errors="replace")) for line in lines if line.strip()]
-        self._last += texts
-        return texts
-
     @property
     def failure(self) -> str | None:
         """How the program ended, unless that was well."""
@@ -102,4 +95,4 @@ class Program:
 
     @property
     def last_lines(self) -> list[str]:
-        return "\n".join(self._last)[-_TAIL_CHARACTERS:].splitlines()
+        return list(Lines().add(f"{self._tail}\n"))[-_TAIL_LINES:]
