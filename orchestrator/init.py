@@ -79,7 +79,7 @@ def _init(options: argparse.Namespace) -> int:
         path, function = _split(options.target)
         beside = Path(f"{path.resolve().name}.yaml") if path.is_dir() else path.with_suffix(".yaml")
         space = Path(options.to).expanduser() if options.to else beside
-        if space.exists():  # before a trial run is spent
+        if options.trial and space.exists():  # before the run is spent
             raise FileExistsError
         if path.is_dir():
             _refuse_script_options(options)

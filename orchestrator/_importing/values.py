@@ -38,7 +38,7 @@ def _number(text: str, mark: str | None) -> float | None:
 
 
 def decimal_mark(sheet: Sheet, column: int) -> str | None:
-    """As the column's plain numbers have it, or else those of the other columns. A comma as separator implies a point."""
+    """As the column's plain numbers have it, or else those of the other columns."""
 
     def marks(texts: Iterable[str]) -> set[str]:
         found = (_DECIMAL.fullmatch(text) for text in texts if len(text) < 50 and not _AMBIGUOUS.fullmatch(text))
@@ -111,8 +111,8 @@ def scores(sheet: Sheet, rows: Iterable[Row], column: int) -> list[float | None]
             if number is None and _AMBIGUOUS.fullmatch(digits):
                 problem += f": it could be {digits[:-4]}{digits[-3:]}, or have three decimals"
             raise InputError(
-                f"{sheet.name}, {row.place}: {sheet.header[column]} is {text[:100]!r}, which {problem}. Write every score "
-                "in one way, such as 1234.5 or 1.2340."
+                f"{sheet.name}, {row.place}: {sheet.header[column]} is {text[:100]!r}, which {problem}. "
+                "Write every score in one way, such as 1234.5 or 1.2340."
             )
         found.append(number)
     return found

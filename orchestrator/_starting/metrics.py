@@ -85,7 +85,8 @@ def _by_patterns(shapes: Sequence[str]) -> list[Guess]:
         own = [slot for slot in slots if slot.name == name]
         marks = {_mark(slot.shape, slot.number) for slot in own}
         for pattern in own[-1].patterns:
-            marked = {entry.value.number for entry in read({name: pattern}, sample, Path()).histories.get(name, [])}
+            entries = read({name: pattern}, sample, Path()).histories.get(name, [])
+            marked = {entry.value.text.partition("/")[0].rstrip("%,;.") for entry in entries}
             if is_alone := bool(marked) and marked <= marks:
                 break
         doubt = own[-1].doubt if is_alone else "the pattern fits other lines too"
@@ -93,14 +94,14 @@ def _by_patterns(shapes: Sequence[str]) -> list[Guess]:
     return found
 
 
-def _mark(shape: int, number: int) -> int:
+def _mark(shape: int, number: int) -> str:
     """Stands in a slot, to show which one a pattern reads."""
-    return 1000 * shape + number
+    return str(1000 * shape + number)
 
 
 def _filled(index: int, shape: str) -> str:
     numbers = itertools.count()
-    return re.sub(SLOT, lambda _: str(_mark(index, next(numbers))), shape)
+    return re.sub(SLOT, lambda _: _mark(index, next(numbers)), shape)
 
 
 def _slots(index: int, shape: str) -> Iterator[_Slot]:

@@ -5,14 +5,15 @@ import pytest
 
 import search_spaces
 from orchestrator import init
+from orchestrator._running.command.metrics import read
 from tests.orchestrator.fixtures import numbers, request_in, simulate
 from tests.released.photographs import write_photographs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def starter(target, folder):
-    assert init.main([str(target), "--to", str(folder / "space.yaml")]) == 0
+def starter(target, folder, *options):
+    assert init.main([str(target), "--to", str(folder / "space.yaml"), *options]) == 0
     assert len((folder / "space.yaml").read_text().splitlines()) <= 20
     return search_spaces.load(folder / "space.yaml")
 
@@ -32,9 +33,9 @@ def test_the_space_for_an_argparse_script_runs_as_it_is_written(tmp_path):
         ("a.py", "@hydra.main()\ndef f(c): 1/0", "python a.py method={method} seed={seed} hydra.run.dir={folder:json}"),
         (
             "a.py",
-            "p.add_argument('csv'); p.add_argument('-d', '--device', choices=['no', '1', 'null'], default='1')\n"
+            "p.add_argument('csv'); p.add_argument('-s', '--status', choices=['no', '1', 'null'], default='1')\n"
             "print('error: %.2f' % e)",
-            "python a.py {csv} --device {device_option}",
+            "python a.py {csv} --status {status_option}",
         ),
     ],
 )
@@ -66,3 +67,99 @@ def test_bad_input_gets_a_message_and_nothing_is_overwritten(tmp_path, monkeypat
     for name, text in {"a.py": "", "a.yaml": "mine", "b.py": "def ("}.items():
         Path(name).write_text(text)
     assert init.main([target]) == 2 and message in capsys.readouterr().err and Path("a.yaml").read_text() == "mine"
+
+
+def marked(folder):
+    """The keys of the lines that say EDIT."""
+    return [line.split(":")[0].strip() for line in (folder / "space.yaml").read_text().splitlines() if "EDIT" in line]
+
+
+@pytest.mark.parametrize(
+    ("source", "log", "expected"),
+    [
+        ('print(f"val ppl: {v:,.1f}")', "val ppl: 1,204.0", 1204),
+        ('print(f"val acc {a} val acc5 {b}")', "val acc 0.8 val acc5 0.99", 0.8),
+        ('print("val_acc=%.1f best_val_acc=%.1f" % (a, b))', "val_acc=0.8 best_val_acc=0.9", 0.8),
+        ('log.info("val acc: %f, best val acc: %f", a, b)', "val acc: 0.8, best val acc: 0.9", 0.8),
+        (
+            'print(f"Test: [{i}/4]  Loss: {a} ({b})"); print(f"Epoch: Loss: {a}")',
+            "Test: [4/4]  Loss: 1.2 (0.9)\nEpoch: Loss: 3",
+            0.9,
+        ),
+        (
+            "print('Test set: Average loss: {:.4f}, Accuracy: {}/{} ({:.0f}%)'.format(*x))",
+            "Test set: Average loss: 0.3, Accuracy: 45/50 (90%)",
+            90,
+        ),
+        ("print('| valid loss {:5.2f} | lr {}'.format(*x))", "| valid loss  5.43 | lr 20", 5.43),
+        ('print("train loss", a, "val loss", b)', "train loss 0.1 val loss 0.2", 0.2),
+    ],
+)
+@pytest.mark.parametrize("has_log", [False, True])
+def test_a_pattern_reads_the_right_number_and_is_marked_until_a_log_confirms_it(
+    tmp_path, capsys, source, log, expected, has_log
+):
+    (tmp_path / "a.py").write_text(source)
+    (tmp_path / "log").write_text(f"{log}\n")
+    space = starter(tmp_path / "a.py", tmp_path, *(["--log", str(tmp_path / "log")] if has_log else []))
+    name = space.metric.select
+    assert read(space.metrics, f"{log}\n", tmp_path).results(space.metric, [name])[name] == expected
+    assert (name in marked(tmp_path)) == (not has_log or "(0.9)" in log)
+    assert (f"{name} reads {expected}" in capsys.readouterr().out) == has_log
+
+
+def test_a_log_tells_what_the_source_cannot(tmp_path):
+    (tmp_path / "a.py").write_text('for split in "val", "train": print(f"{split} accuracy: {len(split) / 10}")')
+    assert starter(tmp_path / "a.py", tmp_path, "--try").metrics == {"val_accuracy": r"val accuracy: (\S+)"}
+    for log, metrics, doubts in [
+        ("{'eval_f1': 0.5}", "json", []),
+        ("val acc: 45/50", {"val_acc": r"val acc: (\S+)"}, ["val_acc", "metric"]),
+    ]:
+        (tmp_path / "space.yaml").unlink()
+        (tmp_path / "log").write_text(log)
+        assert starter(tmp_path / "a.py", tmp_path, "--log", str(tmp_path / "log")).metrics == metrics
+        assert marked(tmp_path) == ["command", *doubts, "method"]
+
+
+def test_factors_are_the_users_choice(tmp_path, capsys):
+    flags = ["--dry-run", "--dataset-trust-remote-code", "--mixup", "--save-model"]
+    (tmp_path / "a.py").write_text("".join(f"p.add_argument({flag!r}, action='store_true')\n" for flag in flags))
+    assert list(starter(tmp_path / "a.py", tmp_path).factors) == ["mixup"] and "mixup" in marked(tmp_path)
+    (tmp_path / "space.yaml").unlink()
+    assert list(starter(tmp_path / "a.py", tmp_path, "--factors", "save-model").factors) == ["save_model"]
+    assert "save_model" not in marked(tmp_path)
+    assert init.main([str(tmp_path / "a.py"), "--factors", "mixpu"]) == 2 and "mean mixup" in capsys.readouterr().err
+
+
+SCORE = "print('val acc:', (0.8 if mixup else 0.7) + 0 * seed)"
+SCRIPTS = {
+    "click": "import click\n@click.command()\n@click.option('--mixup/--no-mixup', default=False)\n"
+    f"@click.option('--seed', default=0)\ndef f(mixup, seed): {SCORE}\nf()",
+    "fire": f"import fire\ndef f(seed, mixup=False): {SCORE}\nfire.Fire(f)",
+    "tyro": "import dataclasses, tyro\n@dataclasses.dataclass\nclass Data:\n mixup: bool = False\n"
+    "@dataclasses.dataclass\nclass A:\n data: Data\n seed: int = 0\n"
+    f"a = tyro.cli(A); mixup, seed = a.data.mixup, a.seed; {SCORE}",
+    "globals": f"mixup = False\nseed = 0\nexec(open('configurator.py').read())\n{SCORE}",
+    "dotlist": "import argparse, yaml\np = argparse.ArgumentParser(); p.add_argument('--config', default='c.yaml')\n"
+    "p.add_argument('opts', nargs='*'); c = {k: yaml.safe_load(v) for k, v in (o.split('=') for o in p.parse_args().opts)}\n"
+    f"mixup, seed = c['data.mixup'], c['seed']; {SCORE}",
+    "hydra": "import hydra\n@hydra.main(config_path='.', config_name='c', version_base=None)\n"
+    f"def f(c): mixup, seed = c.data.mixup, c.seed; {SCORE}\nf()",
+}
+
+
+@pytest.mark.parametrize("kind", SCRIPTS)
+def test_every_kind_of_script_gets_its_values(tmp_path, kind):
+    (tmp_path / "a.py").write_text(SCRIPTS[kind])
+    (tmp_path / "c.yaml").write_text("seed: 0\ndata: {mixup: false}")
+    configurator = "for k, v in (a[2:].split('=') for a in sys.argv[1:]): globals()[k] = ast.literal_eval(v)"
+    (tmp_path / "configurator.py").write_text(f"import ast, sys\n{configurator}")
+    assert "{seed}" in starter(tmp_path / "a.py", tmp_path).command
+    simulate(tmp_path, "--seeds", "1")
+    assert list(numbers(tmp_path / "out").val_acc) == [0.7, 0.8]
+
+
+def test_a_failed_trial_writes_nothing(tmp_path, capsys):
+    (tmp_path / "a.sh").write_text('echo "no $1"; exit 3')
+    assert init.main([str(tmp_path / "a.sh"), "--try", "--", "data/"]) == 2
+    assert "status 3" in (said := capsys.readouterr().err) and "no data/" in said and not (tmp_path / "a.yaml").exists()

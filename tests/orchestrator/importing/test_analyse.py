@@ -76,8 +76,7 @@ def test_the_user_sets_the_direction_the_baseline_and_the_margin(analysed):
     assert analysed(TABLE.replace("acc", "loss"), "--metric", "loss").verdict.item() == "worse"
     assert analysed(TABLE, "--baseline", "Optimizer=ADAM").level.item() == "sgd"
     assert analysed(TABLE, "--margin", "0.2").verdict.item() == "negligible"
-    analysed(TABLE.replace("acc", "y"), "--metric", "y")
-    assert "If lower is better, give --mode min" in analysed.said
+    assert "Give --mode max or --mode min" in analysed(TABLE.replace("acc", "y"), "--metric", "y")
 
 
 @pytest.mark.parametrize(
@@ -139,3 +138,52 @@ def test_a_missing_cell_leaves_the_matched_ones(analysed):
 )
 def test_what_is_ambiguous_gets_a_message(analysed, table, options, message):
     assert message in analysed(table, *options)
+
+
+def test_the_selecting_metric_has_a_direction_of_its_own(analysed):
+    rows = "".join(f"{row},{1 - float(row.split(',')[2])}\n" for row in ROWS)
+    analysed(f"optimizer,seed,acc,val_nll\n{rows}", "--select", "val_nll")
+    assert "best cell on val_nll is: optimizer=adam" in analysed.said
+    assert "--select-mode" in analysed(f"optimizer,seed,acc,y\n{rows}", "--select", "y")
+    analysed(f"optimizer,seed,acc,y\n{rows}", "--select", "y", "--select-mode", "max")
+    assert "best cell on y is: baseline" in analysed.said
+
+
+def test_optunas_columns_and_a_huge_field(analysed):
+    rows = "".join(f"{row},COMPLETE,{'x' * 200_000}\n" for row in ROWS)
+    found = analysed(f"params_optimizer,params_seed,user_attrs_acc,state,notes\n{rows}lion,0,0.1,FAIL,\n")
+    assert found.estimate[0] == analysed(TABLE).estimate[0] and found.estimate.isna()[1]
+
+
+@pytest.mark.parametrize(
+    ("separator", "old", "new", "expected"),
+    [
+        (";", "0,942", "1,252", 0.31),
+        (";", "0.942", "1.252", 0.31),
+        (";", "987", "1.204", "could be 1204"),
+        ("\t", "987", "1,204", "could be 1204"),
+        (";", "987,5", "1.204", "could be 1204"),
+        (";", "987,5", "1.204,5", 217),
+        (";", "987", "1 204", 217),
+        (",", "987.5", '"1,204.5"', 217),
+        (",", "987", '"1,204"', "could be 1204"),
+        (",", "1.204", "1.304", 0.1),
+    ],
+)
+def test_a_column_shows_its_decimal_mark_or_is_refused(analysed, separator, old, new, expected):
+    rows = [("optimizer", "seed", "loss"), ("a", "0", old), ("b", "0", new)]
+    found = analysed("\n".join(map(separator.join, rows)), "--metric", "loss")
+    assert expected in found if isinstance(expected, str) else found.estimate.item() == pytest.approx(expected)
+
+
+def test_fractions_beside_percentages_are_refused(analysed):
+    mixed = TABLE.replace("0.70", "70").replace("0.72", "72").replace("0.715", "71.5").replace("0.74", "74")
+    assert "fractions beside percentages: 0.61 for optimizer=sgd" in analysed(mixed)
+    assert analysed(mixed, "--percent").verdict.item() == "better"
+    assert analysed(mixed.replace("0.6", "0.1")).verdict.item() == "better"  # at chance, among 1,000 classes
+
+
+def test_versions_are_not_numbers(analysed):
+    table = TABLE.replace("sgd", "2.10").replace("adam", "2.9") + "2.1,0,0.5\n2.1,1,0.51\n"
+    assert list(analysed(table).level) == ["2.9", "2.10"]
+    assert list(analysed(table, "--baseline", "optimizer=2.10").level) == ["2.1", "2.9"]

@@ -78,7 +78,7 @@ def test_every_value_is_a_point_and_the_last_is_the_result(tmp_path, script, met
 def test_a_run_never_reads_an_earlier_file_of_metrics_and_the_users_own_survives(tmp_path):
     (tmp_path / "m.json").write_text('{"acc": 9}')
     script = """if [ $2 = 0 ]; then echo '{"acc": 1}' > m.json; fi"""
-    simulate(program(tmp_path, script, metrics="m.json", seeds=2))
+    simulate(program(tmp_path, script, metrics="m.json", seeds=2, shared_seeds=True))
     results = numbers(tmp_path / "out")
     assert results.acc[0] == 1 and "wrote no file m.json" in results.error[1]
     assert (tmp_path / "m.json").read_text() == '{"acc": 9}'
@@ -160,7 +160,7 @@ def test_an_unused_seed_and_a_metric_with_two_jobs_are_pointed_out(tmp_path):
     simulate(program(tmp_path, "echo acc: 1", "{a}", fixed={"epochs": 3}))
     warnings = " ".join(Snapshot.load(str(tmp_path / "out")).warnings())
     assert all(part in warnings for part in ("does not use {seed}", "acc both chooses", "epochs has no effect"))
-    patterns, metric = {"val": "v(.)", "test": "t(.)"}, {"select": "val", "report": "test"}
+    patterns, metric = {"val": "v(.)", "test": "t(.)"}, {"select": "val", "report": "test", "mode": "max"}
     assert not request_in(program(tmp_path, "", metrics=patterns, metric=metric)).plan.warnings
 
 
