@@ -52,7 +52,7 @@ def _for_file(path: Path, function: str | None, folder: Path, options: argparse.
     if interpreter is None and not os.access(path, os.X_OK):
         raise InputError(f"{path} is neither a script nor executable. For images, give their folder.")
     program = [interpreter, str(relative)] if interpreter else [f"./{relative}"]
-    return _for_script(program, module and Script(path, folder), folder, options)
+    return _for_script(program, Script(path, folder) if module else None, folder, options)
 
 
 def _for_script(program: list[str], script: Script | None, folder: Path, options: argparse.Namespace) -> list[str]:

@@ -28,7 +28,7 @@ _NEUTRAL = ("false", "null", "none", "no", "off", "baseline", "base", "control",
 
 def _number(text: str, mark: str | None) -> float | None:
     """`mark` is the decimal mark, if that is known. None for what is no number, or could be either of two."""
-    text = text.lower().replace("−", "-")
+    text = text.lower().replace("−", "-").replace("\N{FULLWIDTH FULL STOP}", ".")
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped["group"], "")
     elif _AMBIGUOUS.fullmatch(text) and text[-4] != mark:
@@ -76,8 +76,8 @@ def level_reader(sheet: Sheet, column: int) -> Callable[[str], Any]:
 
 
 def key(value: Any) -> str:
-    """Equal for levels that differ only in letter case, or in how an accent is encoded."""
-    return unicodedata.normalize("NFC", spelled(value)).casefold()
+    """Equal for levels that differ only in letter case, in width, or in how an accent is encoded."""
+    return unicodedata.normalize("NFKC", spelled(value)).casefold()
 
 
 def in_order(levels: Iterable[Any], as_listed: bool) -> list[Any]:

@@ -46,12 +46,9 @@ def draft(
 ) -> Draft:
     """`arguments` go into every run. Without `factors`, some are suggested."""
     is_hydra = script is not None and overrides.uses_hydra(script)
-    own = options(script) if script and not is_hydra else []
-    marker, configured = "", []
-    if script:
-        marker, configured = (
-            ("", overrides.of_hydra(script)) if is_hydra else overrides.of_files(script, own, arguments, folder)
-        )
+    own = overrides.with_defaults_of(options(script), arguments, folder) if script and not is_hydra else []
+    marker, configured = overrides.of_files(script, own, arguments, folder) if script else ("", [])
+    configured = overrides.of_hydra(script) if script and is_hydra else configured
     given = {word.partition("=")[0] for word in arguments}
     has_positional = any(
         not a.startswith("-") and not b.startswith("-") for b, a in zip(["", *arguments], arguments, strict=False)
@@ -63,12 +60,13 @@ def draft(
     ]
 
     found = Draft([], are_chosen=bool(factors))
-    chosen = [_named(name, known, is_hydra) for name in factors] or [
-        option for option in known if len(_levels(option)) > 1 and not _HOUSEKEEPING.search(option.name)
-    ][:_MOST_SUGGESTED]
-    chosen = chosen or [_named("method", [], is_hydra)]
+    chosen = (
+        [_named(name, known, is_hydra) for name in factors] or _suggested(known) or [_named("method", [], is_hydra)]
+    )
     if not known:
         found.doubt, known = "no options were found, so these are made up", [_named("seed", [], is_hydra)]
+    elif chosen[0] not in known:
+        found.doubt = "`method` is made up; put an option of the script's in its place"
     elif not any(_is(_SEED, option) for option in known) and not any("seed" in word for word in given):
         found.doubt = "no option sets the seed; pass {seed} if the script can take it"
     used: list[tuple[Option, str]] = []
@@ -99,6 +97,12 @@ def draft(
         *(["hydra.run.dir={folder:json}"] if is_hydra else []),
     ]
     return found
+
+
+def _suggested(known: Sequence[Option]) -> list[Option]:
+    """Those whose levels are known, or else one whose levels the user must list."""
+    free = [o for o in known if not (_HOUSEKEEPING.search(o.name) or _is(_SEED, o) or _is(_LEARNING_RATE, o))]
+    return [o for o in free if len(_levels(o)) > 1][:_MOST_SUGGESTED] or [o for o in free if o.default is not None][:1]
 
 
 def _is(kind: re.Pattern[str], option: Option) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 from fewsweep_io.errors import InputError
 from orchestrator._planning.scripts.options import LITERAL, Option, setting_name
-from orchestrator._planning.scripts.source import Script, keywords, literal
+from orchestrator._planning.scripts.source import Module, Script, keywords, last_name, literal
 from search_spaces import parse_yaml
 
 _MOST_BYTES, _DEEPEST, _MOST_KEYS = 1 << 20, 6, 1000
@@ -50,6 +50,14 @@ def of_files(
     if any(module.calls("merge_from_list") for module in script.modules):  # yacs takes KEY VALUE, as Python
         found = [replace(option, joiner=" ", type=LITERAL) for option in found]
     return rest.flags[0] if rest and rest.flags else "", found
+
+
+def with_defaults_of(options: Sequence[Option], arguments: Sequence[str], folder: Path) -> list[Option]:
+    """A Python file among the arguments may assign other defaults, as nanoGPT's config/*.py do."""
+    files = (folder / word for word in arguments if word.endswith(".py") and os.path.isfile(folder / word))
+    assigns = (node for path in files for node in Module(path).body if isinstance(node, ast.Assign))
+    defaults = {last_name(node.targets[0]): literal(node.value) for node in assigns}
+    return [replace(o, default=defaults.get(o.name, o.default)) if o.type == LITERAL else o for o in options]
 
 
 def _loaded(path: Path) -> dict[Any, Any]:

@@ -43,7 +43,7 @@ _PHRASES = {
 
 def _words(metric: str) -> list[str]:
     """`val/Top-1` and `valAcc` as `val top 1` and `val acc`. `mIoU` stays one word."""
-    words = []
+    words: list[str] = []
     for word in re.findall(r"[^\W_]+", metric):
         words += [word] if _mode_of(word.lower()) else re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", word).split()
     text = " ".join(words).lower()

@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 from scipy import stats
@@ -177,7 +179,7 @@ def test_a_column_shows_its_decimal_mark_or_is_refused(analysed, separator, old,
 
 
 def test_fractions_beside_percentages_are_refused(analysed):
-    mixed = TABLE.replace("0.70", "70").replace("0.72", "72").replace("0.715", "71.5").replace("0.74", "74")
+    mixed = re.sub(r"0\.(7\d*)", lambda score: f"{100 * float(score[0]):g}", TABLE)
     assert "fractions beside percentages: 0.61 for optimizer=sgd" in analysed(mixed)
     assert analysed(mixed, "--percent").verdict.item() == "better"
     assert analysed(mixed.replace("0.6", "0.1")).verdict.item() == "better"  # at chance, among 1,000 classes
