@@ -105,7 +105,7 @@ def test_a_cell_that_leads_by_lacking_an_unlucky_seed_is_not_the_best(tmp_path, 
     assert export.main([str(tmp_path / "out"), "--to", str(tmp_path / "model")]) == 0
     assert "is: a=1." in said(tmp_path / "out")
     for text in (said(tmp_path / "out"), capsys.readouterr().out):
-        assert "a=0 scores better on val_top1, but it ran with luckier seeds" in text
+        assert "baseline scores better on val_top1, but it ran with luckier seeds" in text
 
 
 def test_a_cell_that_blows_up_rounds_no_other_away_and_a_maximised_loss_is_questioned(tmp_path):
