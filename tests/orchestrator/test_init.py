@@ -141,7 +141,8 @@ SCRIPTS = {
     f"a = tyro.cli(A); mixup, seed = a.data.mixup, a.seed; {SCORE}",
     "globals": f"mixup = False\nseed = 0\nexec(open('configurator.py').read())\n{SCORE}",
     "dotlist": "import argparse, yaml\np = argparse.ArgumentParser(); p.add_argument('--config', default='c.yaml')\n"
-    "p.add_argument('opts', nargs='*'); c = {k: yaml.safe_load(v) for k, v in (o.split('=') for o in p.parse_args().opts)}\n"
+    "p.add_argument('opts', nargs='*')\n"
+    "c = {k: yaml.safe_load(v) for k, v in (o.split('=') for o in p.parse_args().opts)}\n"
     f"mixup, seed = c['data.mixup'], c['seed']; {SCORE}",
     "hydra": "import hydra\n@hydra.main(config_path='.', config_name='c', version_base=None)\n"
     f"def f(c): mixup, seed = c.data.mixup, c.seed; {SCORE}\nf()",
