@@ -52,7 +52,7 @@ def _for_file(path: Path, function: str | None, folder: Path, options: argparse.
     if interpreter is None and not os.access(path, os.X_OK):
         raise InputError(f"{path} is neither a script nor executable. For images, give their folder.")
     program = [interpreter, str(relative)] if interpreter else [f"./{relative}"]
-    return _for_script(program, module and Script(path, folder), folder, options)
+    return _for_script(program, Script(path, folder) if module else None, folder, options)
 
 
 def _for_script(program: list[str], script: Script | None, folder: Path, options: argparse.Namespace) -> list[str]:
@@ -79,7 +79,7 @@ def _init(options: argparse.Namespace) -> int:
         path, function = _split(options.target)
         beside = Path(f"{path.resolve().name}.yaml") if path.is_dir() else path.with_suffix(".yaml")
         space = Path(options.to).expanduser() if options.to else beside
-        if space.exists():  # before a trial run is spent
+        if options.trial and space.exists():  # before the run is spent
             raise FileExistsError
         if path.is_dir():
             _refuse_script_options(options)

@@ -28,7 +28,7 @@ _NEUTRAL = ("false", "null", "none", "no", "off", "baseline", "base", "control",
 
 def _number(text: str, mark: str | None) -> float | None:
     """`mark` is the decimal mark, if that is known. None for what is no number, or could be either of two."""
-    text = text.lower().replace("−", "-")
+    text = text.lower().replace("−", "-").replace("\N{FULLWIDTH FULL STOP}", ".")
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped["group"], "")
     elif _AMBIGUOUS.fullmatch(text) and text[-4] != mark:
@@ -38,7 +38,7 @@ def _number(text: str, mark: str | None) -> float | None:
 
 
 def decimal_mark(sheet: Sheet, column: int) -> str | None:
-    """As the column's plain numbers have it, or else those of the other columns. A comma as separator implies a point."""
+    """As the column's plain numbers have it, or else those of the other columns."""
 
     def marks(texts: Iterable[str]) -> set[str]:
         found = (_DECIMAL.fullmatch(text) for text in texts if len(text) < 50 and not _AMBIGUOUS.fullmatch(text))
@@ -76,8 +76,8 @@ def level_reader(sheet: Sheet, column: int) -> Callable[[str], Any]:
 
 
 def key(value: Any) -> str:
-    """Equal for levels that differ only in letter case, or in how an accent is encoded."""
-    return unicodedata.normalize("NFC", spelled(value)).casefold()
+    """Equal for levels that differ only in letter case, in width, or in how an accent is encoded."""
+    return unicodedata.normalize("NFKC", spelled(value)).casefold()
 
 
 def in_order(levels: Iterable[Any], as_listed: bool) -> list[Any]:
@@ -111,8 +111,8 @@ def scores(sheet: Sheet, rows: Iterable[Row], column: int) -> list[float | None]
             if number is None and _AMBIGUOUS.fullmatch(digits):
                 problem += f": it could be {digits[:-4]}{digits[-3:]}, or have three decimals"
             raise InputError(
-                f"{sheet.name}, {row.place}: {sheet.header[column]} is {text[:100]!r}, which {problem}. Write every score "
-                "in one way, such as 1234.5 or 1.2340."
+                f"{sheet.name}, {row.place}: {sheet.header[column]} is {text[:100]!r}, which {problem}. "
+                "Write every score in one way, such as 1234.5 or 1.2340."
             )
         found.append(number)
     return found

@@ -1,8 +1,8 @@
 """Which stored runs still count after an edit of the code.
 
 The runs that one earlier version made in one cell form a **group**. One of them is repeated. If the repeat gives the
-same numbers, the group stays. If not, it is superseded. A repeat is stored like any run, so all of this follows from the
-stored runs alone.
+same numbers, the group stays. If not, it is superseded. A repeat is stored like any run, so all of this follows from
+the stored runs alone.
 """
 
 from __future__ import annotations

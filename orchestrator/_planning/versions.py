@@ -135,7 +135,8 @@ def _mean_the_same(name: str, a: bytes, b: bytes) -> bool:
             case ".py":
                 return ast.dump(ast.parse(content))
             case ".yaml" | ".yml":
-                return [repr(event) + str(getattr(event, "style", "")) for event in YAML(typ="safe").parse(content)]
+                events, parts = YAML(typ="safe", pure=True).parse(content), ("value", "tag", "anchor", "style")
+                return [[type(event), *(getattr(event, part, None) for part in parts)] for event in events]
             case ".toml":
                 return repr(tomllib.loads(content.decode()))
             case ".sh" | ".bash" if b"<<" not in content:

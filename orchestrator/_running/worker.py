@@ -61,10 +61,11 @@ class _Child:
     def __init__(self, context: Context, paths: Paths, gpus: float, mark: str) -> None:
         threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(context.threads))
         hidden = {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}  # Ray hides none from a worker that asks for none
+        ours = {processes.MARK: mark, "FEWSWEEP_GPUS": f"{gpus:g}", "GIT_OPTIONAL_LOCKS": "0"}
         (self.pipe, theirs), (self.output, writer) = Pipe(), os.pipe()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
-            env={**os.environ, **threads, **hidden, processes.MARK: mark, "GIT_OPTIONAL_LOCKS": "0"},
+            env={**os.environ, **threads, **hidden, **ours},
             pass_fds=[theirs.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=writer,

@@ -5,7 +5,7 @@ import pytest
 from learners.objective import few_shot
 from orchestrator import sweep
 from orchestrator.hooks import Hooks
-from tests.orchestrator.fixtures import numbers, simulate, write_space
+from tests.orchestrator.fixtures import simulate, write_space
 
 
 def objective(**attributes):
@@ -41,20 +41,3 @@ def test_a_sweep_warns_of_a_misspelt_hook(tmp_path, capsys):
     simulate(tmp_path, stop_after=0)
     assert sweep.main(["--space", str(tmp_path / "space.yaml"), "--out", str(tmp_path / "out"), "--dry-run"]) == 0
     assert "revison is no hook, and is ignored. Did you mean revision?" in capsys.readouterr().out
-
-
-def test_a_declared_version_is_no_change_until_the_code_is_edited_again(tmp_path):
-    source, declared = write_space(tmp_path) / "toy.py", tmp_path / "equal.txt"
-
-    def changed(edit=""):
-        source.write_text(source.read_text() + edit)
-        simulate(tmp_path)
-        return set(numbers(tmp_path / "out").query("replicate == 0").code_changed)
-
-    declared.touch()
-    assert changed() == {False}
-    assert changed(f"\ntrain.equal_versions = [open({str(declared)!r}).read().split()]\n") == {True}
-    simulate(tmp_path, "--seeds", "3")
-    declared.write_text(" ".join(set(numbers(tmp_path / "out").code_version)))
-    assert changed() == {False}
-    assert changed("# edited\n") == {True}

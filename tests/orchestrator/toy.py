@@ -22,10 +22,7 @@ def note(**event):
 
 
 def gpu_share():
-    import ray
-
-    group = ray.util.get_current_placement_group()
-    return group.bundle_specs[0].get("GPU", 0)
+    return float(os.environ["FEWSWEEP_GPUS"])
 
 
 def leave_children():

@@ -37,7 +37,7 @@ def test_its_folder_opens_whole_and_is_reported(tuned):
     found = analysis.load(tuned)
     pd.testing.assert_frame_equal(found.results[stored.columns], stored)
     pd.testing.assert_frame_equal(found.curves, pd.read_parquet(tuned / "curves.parquet"))
-    assert list(found.effects.columns[: effects.shape[1]]) == list(effects.columns)
+    assert {*effects.columns} - {*found.effects.columns} == {"pooled_ci_low", "pooled_ci_high"} & {*effects.columns}
     assert [*found.effects.estimate, *found.effects.ci_low] == pytest.approx(
         [*effects.estimate, *effects.paired_ci_low.clip(-1)]
     )
@@ -51,7 +51,7 @@ def test_its_folder_is_extended_with_no_run_repeated(tuned, photos):
     assert all((tuned / "runs" / name).read_bytes() == data for name, data in before.items())
     results = pd.read_parquet(tuned / "results.parquet")
     assert len(results) == len(before) + 2
-    assert not results.code_changed.any(), "after an edit of learners/, run benchmarks.same_results with --declare"
+    assert not results.code_changed.any()
 
 
 def test_its_model_and_a_new_export_predict_as_it_did(tuned, photos, tmp_path):
@@ -67,3 +67,40 @@ def test_a_scoring_factor_in_its_folder_has_no_best_level():
     assert "conditions" not in json.loads((RELEASED / "shots/sweep.json").read_text())
     found = analysis.load(RELEASED / "shots")
     assert found.best == "score_shots=1" and found.cells.best.all()
+
+
+@pytest.fixture
+def command(tmp_path):
+    """A `command:` folder of 7777a95, beside its program."""
+    return shutil.copytree(RELEASED / "command", tmp_path / "project")
+
+
+def test_a_commands_folder_opens_whole_with_its_verdict(command):
+    stored, effects = (pd.read_parquet(command / f"out/{name}.parquet") for name in ("results", "effects"))
+    found, columns = (
+        analysis.load(command / "out"),
+        ["estimate", "ci_low", "ci_high", "p_adjusted", "verdict", "method"],
+    )
+    pd.testing.assert_frame_equal(found.results[stored.columns], stored)
+    pd.testing.assert_frame_equal(found.effects[columns], effects[columns])
+    assert export.main([str(command / "out"), "--to", str(command / "best")]) == 0
+    assert (command / "best/model.txt").exists()
+
+
+def test_a_commands_folder_gains_a_seed_a_switch_and_a_metric_with_no_run_repeated(command):
+    stored, space = pd.read_parquet(command / "out/results.parquet"), command / "space.yaml"
+    assert [(job.place.phase, job.place.seed) for job in simulate(command, "--seeds", "4")] == [("final", 3)] * 2
+    text = space.read_text().replace("{wide?--wide}", "{wide?--wide} {twice?--wide}")
+    text = text.replace("metrics: {", r"metrics: {loss: 'loss: (\S+)', ")
+    space.write_text(text.replace("  wide: [false, true]", "  wide: [false, true]\n  twice: [false]"))
+    assert simulate(command) == []
+    results = pd.read_parquet(command / "out/results.parquet")
+    columns = ["run_id", "lr", "val_acc", "test_acc"]
+    pd.testing.assert_frame_equal(results[columns], stored[columns])
+    assert list(results.loss.dropna()) == pytest.approx(list(1 - results.val_acc.dropna()))
+
+
+def test_a_commands_folder_is_checked_if_its_program_has_changed(command):
+    with (command / "fit.py").open("a") as file:
+        file.write("print('done')\n")
+    assert len(simulate(command)) == 2 and len(analysis.load(command / "out").finals) == 6

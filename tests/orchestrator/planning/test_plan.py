@@ -79,9 +79,9 @@ train.ranges = {"val_top1": (0, float("inf")), "test_top1": (0, 1)}"""
     assert manifest(tmp_path).meanings.ranges == {"val_top1": [0, None], "test_top1": [0, 100]}
 
 
-def test_an_older_objectives_attributes_with_the_names_of_new_hooks_stop_nothing(tmp_path):
-    plan = sweep_in(with_hooks(tmp_path, "train.labels = ['cat', 'dog']\ntrain.check = lambda: 1/0")).plan
-    assert len(plan.cells) == 2 and len(plan.warnings) == 2
+def test_labels_of_another_form_stop_nothing(tmp_path):
+    plan = sweep_in(with_hooks(tmp_path, "train.labels = ['cat', 'dog']")).plan
+    assert len(plan.cells) == 2 and len(plan.warnings) == 1
 
 
 def test_datasets_are_a_condition_with_their_own_studies_and_the_ids_of_single_sweeps(tmp_path):

@@ -12,7 +12,8 @@ import search_spaces
 from learners._data.catalogue import Catalogue
 from learners.objective import few_shot
 from orchestrator import InputError, sweep
-from orchestrator._planning.objective import Data, Objective
+from orchestrator._planning.data import Data
+from orchestrator._planning.objective import Objective
 from orchestrator._planning.plan import Plan
 from orchestrator._storage.snapshot import Snapshot
 from tests.orchestrator import toy
@@ -111,17 +112,8 @@ def test_changed_settings_or_data_neither_reuse_nor_lose_old_rows(tmp_path):
     pd.testing.assert_frame_equal(numbers(tmp_path / "out"), original)
 
 
-def test_changed_code_is_flagged_and_a_new_revision_runs_again(tmp_path):
-    (write_space(tmp_path) / "beside.py").write_text("")
-    with (tmp_path / "toy.py").open("a") as file:
-        file.write("import beside\n")
-    simulate(tmp_path)
-    (tmp_path / "unrelated.py").write_text("")
-    assert simulate(tmp_path) == [] and not numbers(tmp_path / "out").code_changed.any()
-    (tmp_path / "beside.py").write_text("# edited")
-    simulate(tmp_path, "--seeds", "3")
-    assert list(numbers(tmp_path / "out").code_changed) == [True, True, False] * 2
-    assert "4 of 6 runs were made by other code" in Snapshot.load(str(tmp_path / "out")).warnings()[0]
+def test_a_new_revision_runs_again(tmp_path):
+    simulate(write_space(tmp_path))
     with (tmp_path / "toy.py").open("a") as file:
         file.write("train.revision = 2\n")
     assert len(simulate(tmp_path)) == 4

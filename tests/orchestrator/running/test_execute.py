@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from orchestrator import analysis, status
 from orchestrator._running.execute import execute
 from tests.orchestrator.fixtures import numbers, simulate, sweep_in, write_space
+from tests.orchestrator.planning.hooked import with_hooks
 
 SCORES = {"val_top1": 0.5, "test_top1": 0.5}
 
@@ -25,8 +26,8 @@ class Unprintable(Exception):
 
 
 def first_job(folder):
-    request = sweep_in(write_space(folder))
-    return request.open(writing=True).queue.planner.take(), request.context(), request.store
+    sweep = sweep_in(write_space(folder)).open(writing=True)
+    return sweep.queue.take(), sweep.context(), sweep.store
 
 
 def test_each_run_gets_its_own_settings(tmp_path):
@@ -83,26 +84,36 @@ def test_a_damaged_checkpoint_counts_as_none(tmp_path, damage, caplog):
         return SCORES
 
     for _ in range(2):
-        execute(job, context, train, None, store)
+        execute(job, context, train, None, None, store)
     (path,) = tmp_path.glob("out/checkpoints/*")
     path.write_bytes(damage(path.read_bytes()))
-    assert execute(job, context, train, None, store).status == "ok"
+    assert execute(job, context, train, None, None, store).status == "ok"
     assert loaded == [None, b"state", None] and "is damaged" in caplog.text
 
 
-def test_one_checkpoint_is_due_before_the_time_is_up_and_the_folder_is_removed(tmp_path):
+def test_one_checkpoint_is_due_before_the_time_is_up(tmp_path):
     job, context, store = first_job(tmp_path)
     seen = []
 
     def train(settings, run):
-        seen.append(run.folder)
-        seen.extend([list(run.folder.iterdir()), run.checkpoint_due])
+        seen.append(run.checkpoint_due)
         run.save_checkpoint(b"")
         seen.append(run.checkpoint_due)
         return SCORES
 
-    execute(job, replace(context, last_checkpoint_at=time.time()), train, None, store)
-    assert seen[1:] == [[], True, False] and not seen[0].exists()
+    execute(job, replace(context, last_checkpoint_at=time.time()), train, None, None, store)
+    assert seen == [True, False]
+
+
+def test_every_run_finds_its_folder_empty_and_it_is_removed(tmp_path):
+    source = """
+def train(settings, run):
+    (run.folder / "mine").open("x").close()
+    run.save_file("where", bytes(run.folder))
+    return {"val_top1": len(os.listdir(run.folder)), "test_top1": 0}"""
+    simulate(with_hooks(tmp_path, source), isolated=True)
+    assert list(numbers(tmp_path / "out").val_top1) == [1] * 4
+    assert not any(os.path.exists(path.read_bytes()) for path in tmp_path.glob("out/files/*/*"))
 
 
 NAMES = st.sampled_from(["", "a", "A", "step", "seed", "cell", "loss", "\udcff", "x y/z", "\0", "<b>"])

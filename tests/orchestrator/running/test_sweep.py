@@ -53,7 +53,7 @@ def test_a_sweep_fills_every_slot_and_then_has_nothing_to_do(tmp_path, capsys):
     printed = project.finish(first)
     for expected in ("2 cells × 12 seeds", "Best cells", "a: 1 vs 0", "out/results.parquet", "out/report/index.html"):
         assert expected in printed
-    assert "\x1b" not in printed and "Attempt" not in printed and "Attempt" in (project.out / "ray.log").read_text()
+    assert "\x1b" not in printed and "RunTrial" not in printed and "RunTrial" in (project.out / "ray.log").read_text()
     starts = project.events("start")
     assert len(starts) == 36 and {event["threads"] for event in starts} == {"1"}
     assert "0 to do" in project.sweep() and len(project.events("start")) == 36
@@ -298,7 +298,7 @@ def test_a_killed_few_shot_run_resumes_bit_for_bit(tmp_path):
     project = Project(tmp_path / "project", **space)
     process = project.start("--checkpoint-every", "0.05")
     wait_for(lambda: list(project.out.glob("checkpoints/*")))
-    (worker,) = (p for p in psutil.Process(process.pid).children(recursive=True) if "Attempt" in title(p))
+    (worker,) = (p for p in psutil.Process(process.pid).children(recursive=True) if "objective_process" in title(p))
     worker.kill()
     assert not project.stored()
     assert "synthetic" in project.finish(process)

@@ -40,19 +40,15 @@ def test_a_seed_is_begun_only_if_it_can_be_finished_or_nothing_else_would_be_don
     assert list(done.values()) == expected
 
 
-def test_code_that_is_declared_equal_has_already_worked(tmp_path):
-    source, declared = write_space(tmp_path) / "toy.py", tmp_path / "equal.txt"
-    simulate(tmp_path)
-    old = sweep_in(tmp_path).plan.objective.version
-    declared.touch()
-    source.write_text(f"{source.read_text()}\ntrain.equal_versions = [open({str(declared)!r}).read().split()]\n")
-
-    def fail_six_times():
-        stop = early_stops(sweep_in(tmp_path, "--seeds", "9").open(writing=False).queue.planner)[0]
+def test_the_early_stop_is_off_for_code_that_has_worked_and_on_again_after_an_edit(tmp_path):
+    def fail_six_times(edit):
+        with (tmp_path / "toy.py").open("a") as file:
+            file.write(edit)
+        stop = early_stops(sweep_in(tmp_path, "--seeds", "9").open(writing=False).queue)[0]
         for a in [0, 1] * 3:
             stop.observe(made_up(status="failed", levels={"a": a}, error="OSError"))
 
+    simulate(write_space(tmp_path))
+    fail_six_times("# a comment\n")
     with pytest.raises(Halt, match="all failed alike"):
-        fail_six_times()
-    declared.write_text(f"{old} {sweep_in(tmp_path).plan.objective.version}")
-    fail_six_times()
+        fail_six_times("EDITED = True\n")

@@ -1,6 +1,8 @@
 """Real programs as objectives. Most are shell scripts, which start in a millisecond."""
 
+import contextlib
 import json
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -9,9 +11,9 @@ import psutil
 import pytest
 
 from orchestrator import InputError, analysis, export
-from orchestrator._running.command import reopened
+from orchestrator._running.worker import Worker
 from orchestrator._storage.snapshot import Snapshot
-from tests.orchestrator.fixtures import Project, numbers, simulate, sweep_in, wait_for
+from tests.orchestrator.fixtures import LocalStorage, Project, numbers, simulate, sweep_in, wait_for
 
 EXAMPLES = Path(__file__).parents[4] / "examples"
 
@@ -36,16 +38,16 @@ def is_gone(pid):
         return True
 
 
-def test_a_value_stays_one_argument_and_the_program_runs_beside_the_space(tmp_path):
+def test_a_value_stays_one_argument_and_what_a_final_run_leaves_is_kept(tmp_path):
     names = ["it's $HOME; x", "a  b", "`id`", "*", "{seed}"]
     (data := tmp_path / "my data.txt").write_text("7")
-    script = 'printf "%s\\n" "$1" >> seen; echo "acc: $(cat "$2")$#"; echo weights > "$3/model.pt"'
+    script = 'printf "%s\\n" "$1" >> seen; echo "acc: $(cat "$2")$#"; mkdir "$3/in"; echo weights > "$3/in/model.pt"'
     folder = program(tmp_path / "project", script, "{a} {data} {folder}", factors={"a": names})
     simulate(folder, "--data", str(data))
-    assert sorted((folder / "seen").read_text().splitlines()) == sorted(names)
+    assert sorted(path.read_text() for path in folder.glob("out/files/*/seen")) == sorted(f"{name}\n" for name in names)
     assert set(numbers(folder / "out").acc) == {73}
     assert export.main([str(folder / "out"), "--to", str(tmp_path / "best")]) == 0
-    assert (tmp_path / "best/model.pt").read_text() == "weights\n"
+    assert (tmp_path / "best/in/model.pt").read_text() == "weights\n"
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def test_every_value_is_a_point_and_the_last_is_the_result(tmp_path, script, met
 def test_a_run_never_reads_an_earlier_file_of_metrics_and_the_users_own_survives(tmp_path):
     (tmp_path / "m.json").write_text('{"acc": 9}')
     script = """if [ $2 = 0 ]; then echo '{"acc": 1}' > m.json; fi"""
-    simulate(program(tmp_path, script, metrics="m.json", seeds=2))
+    simulate(program(tmp_path, script, metrics="m.json", seeds=2, shared_seeds=True))
     results = numbers(tmp_path / "out")
     assert results.acc[0] == 1 and "wrote no file m.json" in results.error[1]
     assert (tmp_path / "m.json").read_text() == '{"acc": 9}'
@@ -86,81 +88,30 @@ def test_a_run_never_reads_an_earlier_file_of_metrics_and_the_users_own_survives
 
 def test_a_failed_run_shows_why(tmp_path):
     script = """seq 1000; echo acc: 1 | grep "$1"
-    case $1 in 1) echo 'no such layer' >&2; exit 3;; a) kill -9 $$;; c) echo acc: nan;; :) echo acc: n/a;; esac"""
+    case $1 in 1) echo 'no such layer' >&2; exit 3;; a) kill -ABRT $$;; c) echo acc: nan;; :) echo acc: n/a;; esac"""
     simulate(program(tmp_path, script, factors={"a": [1, "a", "c", ":", "silent"]}))
     results = numbers(tmp_path / "out")
     assert list(results.status) == ["failed", "failed", "diverged", "failed", "failed"]
-    causes = ["status 3: no such layer", "signal 9", "acc is nan", "'n/a' as its last acc", r"matches 'acc: (\S+)'"]
+    causes = ["status 3: no such layer", "signal 6", "acc is nan", "'n/a' as its last acc", r"matches 'acc: (\S+)'"]
     assert all(cause in error.splitlines()[0] for cause, error in zip(causes, results.error, strict=True))
     assert results.error[4].endswith("999\n1000")
 
 
 def test_pruning_ends_the_program_and_a_child_that_holds_the_pipe_delays_nothing(tmp_path):
-    script = "sleep 600 & echo $! >> children; for i in 1 2 3; do echo acc: $1; done; [ $1 = 2 ] || wait"
+    script = (
+        f"setsid sleep 600 & echo $! >> {tmp_path}/children; for i in 1 2 3; do echo acc: $1; done; [ $1 = 2 ] || wait"
+    )
     tune = {"sampler": "grid", "startup_trials": 1, "prune": True, "params": {"x": {"choices": [2, 1]}}}
     simulate(program(tmp_path, script, "{x} {a}", tune=tune))
     assert list(numbers(tmp_path / "out").status) == ["ok", "pruned", "ok"]
     wait_for(lambda: all(is_gone(int(pid)) for pid in (tmp_path / "children").read_text().split()))
 
 
-def test_an_edit_is_noticed_and_what_the_program_writes_is_none(tmp_path):
-    script = "echo acc: $2; echo $$ >> old.log; echo $$ >> new.log; echo $$ > lib/$$.txt; touch -d @$$ old.log new.log"
-    space = {"files": ["lib"], "seeds": 2, "factors": {"a": ["a.cfg"]}}
-    folder = program(tmp_path / "project", script, "--config={a} {seed} old.log new.log", **space)
-    (folder / "lib").mkdir()
-    for name in ("old.log", "a.cfg", "lib/model.py", "lib/conf.yaml", "unrelated.py"):
-        (folder / name).write_text("")
-
-    def changed(*arguments):
-        simulate(folder, *arguments)
-        return set(numbers(folder / "out").code_changed)
-
-    assert changed() == changed("--seeds", "3") == {False}
-    (folder / "unrelated.py").write_text("# edited")
-    folder = folder.rename(tmp_path / "moved")
-    assert simulate(folder) == [] and changed() == {False}
-    for name in ("fit.sh", "a.cfg", "lib/model.py", "lib/conf.yaml"):
-        original = (folder / name).read_text()
-        (folder / name).write_text(f"{original}\n# edited")
-        assert changed() == {True}, name
-        (folder / name).write_text(original)
-    assert changed() == {False}
-    assert {"fit.sh", "a.cfg", "lib/conf.yaml", "unrelated.py"} <= set(sweep_in(folder).context().code.names)
-
-
-def test_the_files_that_another_node_gets_are_enough(tmp_path):
-    folder = program(
-        tmp_path / "driver",
-        '#!/bin/sh\necho acc: $(cat "$1" lib/b)',
-        command="./fit.sh {a} {seed}",
-        files="lib",
-        factors={"a": ["a.txt"]},
-    )
-    (folder / "fit.sh").chmod(0o755)
-    (folder / "lib").mkdir()
-    (folder / "a.txt").write_text("4")
-    (folder / "lib/b").write_text("2")
-    context = sweep_in(folder).context()
-    for name in context.code.names:
-        (tmp_path / "node" / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(folder / name, tmp_path / "node" / name)  # bytes alone, as between nodes
-    simulate(folder, train=reopened(context.objective_name, context.command, tmp_path / "node").train)
-    assert numbers(folder / "out")[["acc", "code_changed"]].values.tolist() == [[42, False]]
-
-
-def test_the_command_its_patterns_and_its_revision_decide_a_runs_id(tmp_path):
-    def runs(arguments="{a} {seed}", **space):
-        return len(simulate(program(tmp_path, "echo acc: 12", arguments, **space)))
-
-    assert [runs(), runs("  {a}   '{seed}'"), runs(fixed={"unused": 1})] == [1, 0, 0]
-    assert [runs("{a} {seed} --fast"), runs(metrics={"acc": r"acc: (\d)"}), runs(revision=1)] == [1, 1, 1]
-
-
 def test_an_unused_seed_and_a_metric_with_two_jobs_are_pointed_out(tmp_path):
     simulate(program(tmp_path, "echo acc: 1", "{a}", fixed={"epochs": 3}))
     warnings = " ".join(Snapshot.load(str(tmp_path / "out")).warnings())
     assert all(part in warnings for part in ("does not use {seed}", "acc both chooses", "epochs has no effect"))
-    patterns, metric = {"val": "v(.)", "test": "t(.)"}, {"select": "val", "report": "test"}
+    patterns, metric = {"val": "v(.)", "test": "t(.)"}, {"select": "val", "report": "test", "mode": "max"}
     assert not sweep_in(program(tmp_path, "", metrics=patterns, metric=metric)).plan.warnings
 
 
@@ -176,6 +127,7 @@ def test_each_seed_can_have_its_own_split(tmp_path):
         ({"command": "./fit.sh {a}"}, "make it executable"),
         ({"command": "sh fitt.sh {a}"}, "there is no fitt.sh"),
         ({"command": "sh fit.sh {a} {data}"}, "Give the path with --data"),
+        ({"metrics": "/var/metrics.json"}, "all runs would write to"),
         ({"files": ["conf"]}, "conf matches no file"),
         ({"files": ["../x"]}, "is not inside"),
     ],
@@ -200,7 +152,7 @@ def test_the_argparse_example_as_a_whole_sweep(tmp_path):
     project.sweep("--trials", "1", "--seeds", "3", "--only", "standardise=true")
     found = analysis.load(project.out)
     losses = found.finals.groupby("degree")["test_loss"].mean()
-    assert losses[7] < 0.03 < losses[3] and not found.results["code_changed"].any()
+    assert losses[7] < 0.03 < losses[3]
     assert "epoch 20  val loss" in (project.out / f"logs/{found.finals['run_id'].iloc[0]}.log").read_text()
 
 
@@ -208,7 +160,7 @@ def test_the_argparse_example_as_a_whole_sweep(tmp_path):
 @pytest.mark.parametrize("ended_by", ["timeout", "interrupt"])
 def test_a_timeout_or_ctrl_c_ends_the_program_and_a_child_that_detached(tmp_path, ended_by):
     project = Project(tmp_path)
-    program(tmp_path, "setsid sleep 600 & echo $! $$ > pids; touch started; sleep 600")
+    program(tmp_path, f"cd {tmp_path}; setsid sleep 600 & echo $! $$ > pids; touch started; sleep 600")
     if ended_by == "timeout":
         project.sweep("--timeout", "5", status=1)
         assert "TimeoutError" in numbers(project.out).error[0]
@@ -219,3 +171,31 @@ def test_a_timeout_or_ctrl_c_ends_the_program_and_a_child_that_detached(tmp_path
         project.finish(process, 130)
         assert not project.stored()
     wait_for(lambda: all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
+
+
+def test_a_program_that_is_killed_from_outside_is_tried_again(tmp_path):
+    script = f"echo acc: 1; [ $1 = always ] || mkdir {tmp_path}/once 2>/dev/null && kill -9 $$; echo acc: 2"
+    project = Project(tmp_path)
+    program(tmp_path, script, factors={"a": ["once", "always"]})
+    project.sweep(status=1)
+    results = numbers(project.out)
+    assert results.acc[0] == 2 and "signal 9 (Killed) 3 times" in results.error[1]
+
+
+@pytest.mark.cluster
+def test_a_program_that_ends_well_on_the_sweeps_own_sigterm_is_not_finished(tmp_path):
+    project = Project(tmp_path)
+    program(tmp_path, f"trap 'exit 0' TERM; echo acc: 1; echo $$ > {tmp_path}/pid; sleep 600 & wait")
+    process = project.start()
+    os.kill(int(wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())), signal.SIGTERM)
+    wait_for(project.stored)
+    process.terminate()
+    project.finish(process, 130)
+    assert not project.stored() and numbers(project.out).empty
+
+
+def test_a_program_that_meets_a_full_disk_fails_no_run(tmp_path):
+    sweep = sweep_in(program(tmp_path, "cat /dev/zero > /dev/full")).open(writing=True)
+    with contextlib.closing(Worker(LocalStorage(sweep), 0)) as worker:
+        outcome = worker.run(sweep.queue.take(), lambda event: None)
+    assert outcome.record is None and "no space left" in outcome.storage_fault

@@ -1,0 +1,135 @@
+"""An edit is never mistaken for an effect, and costs as few runs as it can."""
+
+import pandas as pd
+import pytest
+
+from orchestrator import analysis, sweep
+from orchestrator._planning.versions import _mean_the_same
+from orchestrator._running.execute import execute
+from tests.orchestrator.fixtures import SEARCH, numbers, simulate, sweep_in, write_space
+from tests.orchestrator.report.conftest import said
+from tests.orchestrator.running.command.test_command import program
+
+SOURCE = """
+import random, time
+
+def train(settings, run):
+    score = {score} - abs(settings.get("x", 0) - 0.3) + random.Random(run.seed).gauss(0, 0.01)
+    return {{"val_top1": score, "test_top1": {test}, "train_time": time.time()}}
+"""
+
+
+def edited(folder, score="0.7", test="score", **space):
+    (write_space(folder, **{"seeds": 3, **space}) / "toy.py").write_text(SOURCE.format(score=score, test=test))
+    return folder
+
+
+def cells(jobs):
+    return sorted((job.place.phase, job.levels["a"]) for job in jobs)
+
+
+def test_a_fix_does_not_make_an_identical_level_help(tmp_path, capsys):
+    simulate(edited(tmp_path, factors={"a": [0]}))
+    edited(tmp_path, "0.8")
+    assert (
+        sweep_in(tmp_path) and sweep.main([f"--space={tmp_path}/space.yaml", f"--out={tmp_path}/out", "--dry-run"]) == 0
+    )
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "3 stored runs were made before a change to toy.py" in printed and "3 to do, after 1 repeats" in printed
+    assert cells(simulate(tmp_path)) == [("final", 0)] * 3 + [("final", 1)] * 3
+    found, old = analysis.load(tmp_path / "out"), numbers(tmp_path / "out", "superseded")
+    assert abs(found.effects.estimate.item()) < 0.03 and not found.results.code_changed.any()
+    assert list(old.val_top1.round(1)) == [0.7] * 3 and old.code_changed.all()
+
+
+def test_only_the_cells_whose_numbers_change_are_done_again_and_undoing_brings_them_back(tmp_path):
+    simulate(edited(tmp_path, tune=SEARCH))
+    before = numbers(tmp_path / "out")
+    done = simulate(edited(tmp_path, "0.7 + 0.1 * settings['a']", tune=SEARCH), slots=3)
+    assert cells(done).count(("final", 0)) == 1 and ("tune", 0) not in cells(done) and simulate(tmp_path) == []
+    simulate(fresh := edited(tmp_path / "fresh", "0.7 + 0.1 * settings['a']", tune=SEARCH))
+    columns = ["cell", "phase", "x", "val_top1"]
+    pd.testing.assert_frame_equal(numbers(tmp_path / "out")[columns], numbers(fresh / "out")[columns])
+    assert simulate(edited(tmp_path, tune=SEARCH)) == []
+    pd.testing.assert_frame_equal(numbers(tmp_path / "out"), before)
+
+
+def test_a_fix_of_the_test_keeps_the_tuning(tmp_path):
+    simulate(edited(tmp_path, factors={"a": [0]}, tune=SEARCH))
+    done = simulate(edited(tmp_path, test="score - 0.1", factors={"a": [0]}, tune=SEARCH))
+    assert cells(done) == [("final", 0)] * 3 + [("tune", 0)]
+
+
+def test_each_further_edit_costs_one_run_a_cell(tmp_path):
+    simulate(edited(tmp_path))
+    assert len(simulate(edited(tmp_path, "0.7 + 0", seeds=4))) == 2 + 2
+    assert len(simulate(edited(tmp_path, "0.7 + 0 + 0", seeds=4))) <= 4 and len(numbers(tmp_path / "out")) == 8
+
+
+def test_an_interrupted_check_leaves_the_results_as_they_were_and_a_narrower_one_mixes_nothing(tmp_path):
+    simulate(edited(tmp_path))
+    before = numbers(tmp_path / "out")
+    simulate(edited(tmp_path, "0.8"), stop_after=1)
+    pd.testing.assert_frame_equal(numbers(tmp_path / "out"), before)
+    simulate(tmp_path, "--only", "a=1")
+    assert set(numbers(tmp_path / "out").val_top1.round(1)) == {0.8}
+
+
+def test_the_user_may_vouch_for_cells_and_the_report_records_it(tmp_path):
+    simulate(edited(tmp_path, "random.random()"))
+    assert cells(simulate(edited(tmp_path, "random.random() + 0"), "--unchanged", "a=0")) == [("final", 1)] * 3
+    assert simulate(tmp_path) == [] and "as --unchanged asked, without a check: a=0." in said(tmp_path / "out")
+
+
+def test_an_edit_mends_failed_runs_without_being_asked(tmp_path):
+    simulate(edited(tmp_path, "1 / settings['a']"))
+    assert len(simulate(edited(tmp_path, "1"))) == 3 + 1 and set(numbers(tmp_path / "out").status) == {"ok"}
+
+
+def test_a_checkpoint_of_other_code_is_not_resumed(tmp_path):
+    def attempt(score):
+        opened, loaded = sweep_in(edited(tmp_path, score)).open(writing=True), []
+        opened.queue.versions.save()
+
+        def train(settings, run):
+            loaded.append(run.load_checkpoint())
+            run.save_checkpoint(b"state")
+
+        execute(opened.queue.take(), opened.context(), train, None, None, opened.store)
+        return loaded[0]
+
+    assert [attempt("1"), attempt("(1)"), attempt("2")] == [None, b"state", None]
+
+
+def test_comments_and_files_that_no_run_reads_cost_nothing(tmp_path):
+    folder = program(tmp_path / "project", "echo acc: $(grep -o [0-9] conf/$1.yaml)", factors={"a": ["p"]}, seeds=2)
+    (folder / "conf").mkdir()
+    for name in ("conf/p.yaml", "plot.py"):
+        (folder / name).write_text("x: 1\n")
+    simulate(folder)
+    folder = folder.rename(tmp_path / "moved")
+    for name, text in (("conf/p.yaml", "# why\nx:  1\n"), ("plot.py", "x = 2"), ("conf/q.yaml", "x: 3")):
+        (folder / name).write_text(text)
+    assert simulate(folder) == []
+    (folder / "conf/p.yaml").write_text("x: 2")
+    assert len(simulate(folder)) == 2 and set(numbers(folder / "out").acc) == {2}
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "same"),
+    [
+        ("a.py", "x = 1", "# note\nx = (1)  # one", True),
+        ("a.py", "x = '# a'", "x = '# b'", False),
+        ("a.py", "x = 1", "x = 1.0", False),
+        ("a.py", "x = (", "x = ( ", False),
+        ("a.yaml", "a: |\n  # one", "a: |\n  # two", False),
+        ("a.yaml", "a: 1", "a: '1'", False),
+        ("a.yaml", "a: !x 1", "a: !y 1", False),
+        ("a.yaml", "[&p 1, &q 2, *p]", "[&p 1, &q 2, *q]", False),
+        ("a.toml", "a = 1", "a = 1 # one", True),
+        ("a.sh", "echo", "# say\necho", True),
+        ("a.sh", "cat <<E\n# one\nE", "cat <<E\n# two\nE", False),
+    ],
+)
+def test_what_counts_as_a_comment(name, before, after, same):
+    assert _mean_the_same(name, before.encode(), after.encode()) == same
