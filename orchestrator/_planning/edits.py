@@ -38,7 +38,7 @@ class StoredRuns:
         self.doubtful: dict[str, list[Record]] = defaultdict(list)
         current: dict[str, Record] = {}
         groups: dict[Group, list[Record]] = defaultdict(list)
-        for run in sorted(records.values(), key=lambda run: (run.finished_at or 0, run.run_id)):
+        for run in sorted(records.values(), key=_age):
             if is_current(run.code_version):
                 current.setdefault(run.key, run)
             elif run.status != "failed":  # the edit may have mended it
@@ -48,7 +48,7 @@ class StoredRuns:
             pairs = [(run, current[run.key]) for run in runs if run.phase == phase and run.key in current]
             return all(_same_numbers(*pair, metric) for pair in pairs) if pairs else None
 
-        self.kept: dict[str, Record] = {}
+        kept = list(current.values())
         for group, runs in groups.items():
             # A trial never reaches the test, so it cannot speak for a final run. It can outlive one.
             finals, trials = (True, True) if group in vouched_for else (agrees(runs, "final"), agrees(runs, "tune"))
@@ -60,8 +60,8 @@ class StoredRuns:
                 if stays[run.phase] is None:
                     self.doubtful[run.key].append(run)
                 elif stays[run.phase]:
-                    self.kept.setdefault(run.key, run)
-        self.kept = current | self.kept
+                    kept.append(run)
+        self.kept = {run.key: run for run in sorted(kept, key=_age, reverse=True)}  # the first of each key
 
     def identified(self, job: Job, runs: Mapping[str, Record]) -> Job:
         """With the id of the run that stands for it among `runs`, which are by key, or else with one that is free."""
@@ -89,8 +89,12 @@ class StoredRuns:
         return key in self.doubtful and key not in self.kept
 
 
+def _age(run: Record) -> tuple[float, str]:
+    return run.finished_at or 0, run.run_id
+
+
 def _same_numbers(old: Record, new: Record, metric: Metric) -> bool:
-    """In the metrics that decide, and in all others that both have, apart from times."""
+    """In the metrics that decide. For a final run also in all others that both have, apart from times."""
 
     def shown(numbers: Numbers, names: Collection[str]) -> Numbers:
         return {name: numbers.get(name) for name in names if name in deciding or not is_timing(name)}
@@ -99,7 +103,7 @@ def _same_numbers(old: Record, new: Record, metric: Metric) -> bool:
         return [value for point in run.curve if (value := point.get(metric.select)) is not None]
 
     deciding = {metric.select, metric.report} if old.phase == "final" else {metric.select}
-    names = deciding | (old.metrics.keys() & new.metrics.keys())
+    names = deciding | (old.metrics.keys() & new.metrics.keys() if old.phase == "final" else set())
     curves = [values for run in (old, new) if (values := curve(run))]
     same_curve = len(curves) < 2 or curves[0] == curves[1]
     return old.status == new.status and shown(old.metrics, names) == shown(new.metrics, names) and same_curve

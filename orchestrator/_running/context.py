@@ -61,7 +61,7 @@ class Context:
             finished_at=now,
             objective_name=self.objective_name,
             code_version=self.code_version,
-            read_with=self.command and self.command.read_with,
+            read_with=self.command.read_with if self.command else None,
             data_name=self.datasets[job.data_fingerprint][0],
             data_fingerprint=job.data_fingerprint,
         )

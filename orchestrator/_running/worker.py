@@ -100,8 +100,9 @@ class Worker:
         self._context, project = self._storage.shared()
         folder = self._held.enter_context(scratch_folder()).resolve()
         self._held.callback(os.close, processes.clean_up_after_death(self._mark, str(folder)))
-        large_files = self._context.command and self._context.command.large_files
-        self._workspace = Workspace(folder, self._context, project, large_files and self._storage.fetch(large_files))
+        large_files = self._context.command.large_files if self._context.command else None
+        fetched = self._storage.fetch(large_files) if large_files else None
+        self._workspace = Workspace(folder, self._context, project, fetched)
         self._downloads = Downloads(self._context, self._workspace.paths.mirror)
         self._is_open = True
 
@@ -212,7 +213,8 @@ class Worker:
             child.pipe.send((method, arguments))
             while child.process.poll() is None or child.pipe.poll():
                 ready = wait([child.pipe, child.output], _LOOK_SECONDS)
-                kind, content = child.pipe.recv() if child.pipe in ready else (None, None)
+                message: Any = child.pipe.recv() if child.pipe in ready else (None, None)
+                kind, content = message
                 for output in child.printed():
                     tell(output)
                 if (now := time.monotonic()) > looked + _LOOK_SECONDS or kind == "result":

@@ -70,7 +70,7 @@ class Workspace:
                 (place / name).write_bytes(content)
         imports += [self._at(p) if project and p.is_relative_to(project.root) else p for p in context.import_paths]
         directory = self._at(context.working_directory) if project else context.working_directory
-        self.paths = Paths(directory, imports, folder / "run", self._mirror, project and project.root)
+        self.paths = Paths(directory, imports, folder / "run", self._mirror, project.root if project else None)
         self.paths.run_folder.mkdir()
         if project is not None:
             self._build(project, context.working_directory)

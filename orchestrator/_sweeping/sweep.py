@@ -66,6 +66,7 @@ class Sweep:
         objective.freeze(
             [path.resolve(), *(Path(os.path.normpath(p)) for p in data), *filter(None, [self.store.folder])]
         )
+        self._equal_versions = {objective.version}
         self._modules = objective.modules(self.plan.variants())
 
     def open(self, writing: bool) -> Sweep:
@@ -96,6 +97,7 @@ class Sweep:
         if isinstance(objective, CommandObjective):
             self.notes += with_todays_metrics(self.queue, objective.command, store, writing)
         self._apply_flags(writing)
+        self._equal_versions = versions.equal
         if writing and versions.has_news:
             versions.save()
         return self
@@ -192,8 +194,8 @@ class Sweep:
             import_paths=list(dict.fromkeys(imports)),
             working_directory=objective.root if command else Path.cwd(),
             code_version=objective.version,
-            equal_versions=project and frozenset(self.queue.versions.equal if hasattr(self, "queue") else ()),
-            package_versions=command and objective.interpreter.main_packages,
+            equal_versions=frozenset(self._equal_versions) if project else None,
+            package_versions=objective.interpreter.main_packages if command else None,
             datasets={data.fingerprint: (data.name, data.bundle) for data in plan.all_data},
             select=metric.select,
             report=metric.report,

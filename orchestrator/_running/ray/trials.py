@@ -28,6 +28,7 @@ from orchestrator._running.ray import internals
 from orchestrator._running.ray.remote_store import RemoteStore
 from orchestrator._running.ray.scheduler import Scheduler
 from orchestrator._running.worker import Worker
+from orchestrator._storage.records import Numbers
 
 _MOST_EVENTS = 1000  # in a result. A run that is further ahead waits
 _RESULTS_A_SECOND = 50  # from all runs together
@@ -70,7 +71,9 @@ class RunTrial(tune.Trainable):
         if self._events is None:
             self._events = queue.Queue(_MOST_EVENTS)
             threading.Thread(target=self._work, args=[self._events], daemon=True).start()
-        events, metrics, until = [], {}, time.monotonic() + self.config["seconds_between_results"]
+        events: list[Event] = []
+        metrics: Numbers = {}
+        until = time.monotonic() + self.config["seconds_between_results"]
         with contextlib.suppress(queue.Empty):
             while len(events) < _MOST_EVENTS and (left := until - time.monotonic()) > 0:
                 events.append(event := self._events.get(timeout=left))

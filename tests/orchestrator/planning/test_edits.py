@@ -14,7 +14,7 @@ SOURCE = """
 import random, time
 
 def train(settings, run):
-    score = {score} - abs(settings.get("x", 0) - 0.3) + random.Random(run.seed).gauss(0, 0.01)
+    score = {score} - abs(settings.get("x", 0.3) - 0.3) + random.Random(run.seed).gauss(0, 0.01)
     return {{"val_top1": score, "test_top1": {test}, "train_time": time.time()}}
 """
 
@@ -63,7 +63,7 @@ def test_a_fix_of_the_test_keeps_the_tuning(tmp_path):
 def test_each_further_edit_costs_one_run_a_cell(tmp_path):
     simulate(edited(tmp_path))
     assert len(simulate(edited(tmp_path, "0.7 + 0", seeds=4))) == 2 + 2
-    assert len(simulate(edited(tmp_path, "0.7 + 0 + 0", seeds=4))) <= 4 and len(numbers(tmp_path / "out")) == 8
+    assert len(simulate(edited(tmp_path, "0.7 + 0 + 0", seeds=4))) == 2 and len(numbers(tmp_path / "out")) == 8
 
 
 def test_an_interrupted_check_leaves_the_results_as_they_were_and_a_narrower_one_mixes_nothing(tmp_path):
@@ -89,6 +89,7 @@ def test_an_edit_mends_failed_runs_without_being_asked(tmp_path):
 def test_a_checkpoint_of_other_code_is_not_resumed(tmp_path):
     def attempt(score):
         opened, loaded = sweep_in(edited(tmp_path, score)).open(writing=True), []
+        opened.save_plan()
         opened.queue.versions.save()
 
         def train(settings, run):

@@ -35,7 +35,7 @@ def test_a_new_metric_is_read_from_the_stored_logs_and_mends_runs_that_lacked_it
     assert count == 0 and list(results.loss) == [0.22, 0.221] and curve(tmp_path, "loss")[:2] == [(1, 0.12), (2, 0.22)]
     with pytest.raises(InputError, match="cannot be read from any stored run"):
         swept(acc=r"accuracy: (\S+)")
-    assert list(swept(acc=r"acc: (\d)")[1].acc) == [2, 2]
+    assert list(swept(acc=r"loss: (\S+)")[1].acc) == [0.22, 0.221]
     assert list(numbers(tmp_path / "out", "superseded").acc) == [22, 22]
     min(tmp_path.glob("out/logs/*")).unlink()
     assert swept(acc=r"acc: (\S+)")[0] == 1

@@ -21,13 +21,15 @@ def tree(folder):
 
 def test_two_runs_at_once_read_back_their_own_model_and_the_users_files_stay(tmp_path):
     script = """echo $1 > model.pt; echo $1 >> saved/best.pt; rm notes; touch {0}/$1
-    until [ -e {0}/1 ] && [ -e {0}/2 ]; do sleep 0.05; done; echo acc: $(cat model.pt saved/best.pt ../beside | tr -d '\\n')"""
+    until [ -e {0}/1 ] && [ -e {0}/2 ]; do sleep 0.05; done
+    echo acc: $(cat model.pt saved/best.pt ../beside | tr -d '\\n')"""
     (meeting := tmp_path / "meeting").mkdir()
     folder = program(tmp_path / "project", script.format(meeting), factors={"a": [1, 2]})
     (folder / "saved").mkdir()
     for name in ("model.pt", "saved/best.pt", "notes", "../beside"):
         (folder / name).write_text("9")
     before, sweep = tree(folder), sweep_in(folder).open(writing=True)
+    sweep.save_plan()
     jobs = sorted([sweep.queue.take(), sweep.queue.take()], key=lambda job: job.levels["a"])
     with real_worker(sweep) as first, real_worker(sweep) as second, ThreadPoolExecutor() as pool:
         records = list(pool.map(lambda work, job: work(job), [first, second], jobs))
@@ -51,7 +53,8 @@ def test_large_data_is_not_copied_and_a_large_file_is_not_written_through(tmp_pa
 
 @pytest.mark.parametrize(("place", "kilobytes"), [("../data", 1), ("MNIST", 9000)])
 def test_a_download_is_handed_on_and_a_cache_that_depends_on_a_level_only_within_it(tmp_path, place, kilobytes):
-    script = f"""[ -e {place} ] || {{ echo >> {tmp_path}/fetched; mkdir {place}; head -c {kilobytes}k /dev/zero > {place}/x; }}
+    script = f"""[ -e {place} ] || {{ echo >> {tmp_path}/fetched; mkdir {place}
+    head -c {kilobytes}k /dev/zero > {place}/x; }}
     [ -e cache.txt ] || echo $1 > cache.txt; [ -e cached_seed ] || echo $2 > cached_seed
     [ $(cat cached_seed) = $2 ] && [ -s {place}/x ] && echo acc: $(cat cache.txt)"""
     folder = program(tmp_path / "project", script, factors={"a": [1, 5]}, seeds=4)
@@ -73,7 +76,8 @@ def test_an_edit_during_a_sweep_changes_none_of_its_runs_and_the_copy_is_stored(
     interpreter.cache_clear()
     simulate(folder / "studies")
     interpreter.cache_clear()
-    assert list(numbers(out := folder / "studies/out").acc) == [1] * 3
+    out = folder / "studies/out"
+    assert list(numbers(out).acc) == [1] * 3
     (version,) = Store(str(out)).code_versions().values()
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=folder, text=True).strip()
     assert version.git_commit == commit and f"pytest=={pytest.__version__}" in version.packages
