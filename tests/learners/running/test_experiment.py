@@ -156,7 +156,9 @@ def test_the_command_learns_glyphs(capsys):
         ("--set lr=nan", "finite"),
         ("--set confusable=true n_distractors=400", "n_distractors=400 needs 401 training classes"),
         ("--set train_images=10", "does not pay for one step"),
-        ("--set backbone=conv4_flat image_size=28 covariance_pooling=true", "1×1 map"),
+        pytest.param(  # which draws the glyphs at a second size
+            "--set backbone=conv4_flat image_size=28 covariance_pooling=true", "1×1 map", marks=pytest.mark.slow
+        ),
         ("--data /no/such/folder", "is not a folder"),
     ],
 )
