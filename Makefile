@@ -2,8 +2,9 @@ PYTHON ?= python3
 # A package index with another build of PyTorch, such as its index for the CPU alone.
 TORCH_INDEX ?=
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n logical --maxprocesses 8 --dist worksteal
 
-.PHONY: install sweep test test-cluster bench lint reference
+.PHONY: install sweep test test-slow test-cluster bench lint reference
 
 install: .venv/installed
 
@@ -24,7 +25,10 @@ sweep: .venv/can-sweep
 	$(BIN)/python -m orchestrator.sweep --space confusable $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest -rs $(ARGS)
+	$(PYTEST) -rs $(ARGS)
+
+test-slow: install
+	$(PYTEST) -rs -m slow $(ARGS)
 
 test-cluster: install
 	tests/isolated $(BIN)/python -m pytest -m cluster $(ARGS)

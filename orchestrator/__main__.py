@@ -7,8 +7,6 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-__all__ = ["main"]
-
 COMMANDS = {
     "init": "orchestrator.init",
     "sweep": "orchestrator.sweep",

@@ -12,8 +12,6 @@ from typing import Any
 from fewsweep_io.errors import InputError, exit_status
 from orchestrator._terminal.metric_options import names
 
-__all__ = ["main"]
-
 
 def _assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")

@@ -11,8 +11,6 @@ from importlib.util import find_spec
 
 from fewsweep_io.errors import InputError, exit_status
 
-__all__ = ["main"]
-
 
 def _bucket(text: str) -> str:
     name = text.strip().removeprefix("s3://").rstrip("/")

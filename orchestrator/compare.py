@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from fewsweep_io.errors import exit_status
 from orchestrator._terminal.metric_options import add_metric_options
 
-__all__ = ["main"]
-
 
 def _compare(options: argparse.Namespace) -> int:
     from orchestrator._terminal.summary import comparison

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from fewsweep_io.errors import exit_status
 from orchestrator._sweeping import options as sweep_options
 
-__all__ = ["main"]
-
 _NODE_SECONDS = 40
 
 

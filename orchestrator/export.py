@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from orchestrator._storage.snapshot import Snapshot
     from orchestrator.analysis import Analysis
 
-__all__ = ["main"]
-
 _TOLD = ("run_id", "cell", "seed", "settings", "metrics", "data_name", "data_fingerprint", "package_versions")
 
 

@@ -14,8 +14,6 @@ from orchestrator._planning.scripts.source import Module, Script
 from orchestrator._starting import command, functions, metrics, output, shapes, writing
 from orchestrator._terminal.metric_options import names
 
-__all__ = ["main"]
-
 _INTERPRETERS = {".py": "python", ".sh": "bash", ".r": "Rscript", ".jl": "julia", ".js": "node", ".lua": "lua"}
 
 

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 
 from fewsweep_io.errors import exit_status
 
-__all__ = ["main"]
-
 _SILENT_SECONDS = 60
 
 

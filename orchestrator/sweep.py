@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from fewsweep_io.errors import exit_status
 from orchestrator._sweeping.options import parser
 
-__all__ = ["main"]
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command with these arguments, and return its exit status."""

@@ -1,4 +1,6 @@
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -25,3 +27,20 @@ def no_gpu(request):
             patch.setenv("CUDA_VISIBLE_DEVICES", "")
             patch.setattr(torch.cuda, "is_available", lambda: False)
         yield
+
+
+_HOLD_RAY = """
+import json, os, sys, ray
+from orchestrator._running.ray.cluster import connected
+with connected("local", 1):
+    variables = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
+    print(json.dumps({**variables, "RAY_ADDRESS": ray.get_runtime_context().gcs_address}), flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.fixture(scope="session")
+def shared_ray(private_cache, activated_environment):
+    """The environment of a sweep that joins one running Ray. Its workers get none of the sweep's own variables."""
+    with subprocess.Popen([sys.executable, "-c", _HOLD_RAY], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        yield os.environ | json.loads(next(line for line in holder.stdout if line.startswith(b"{")))

@@ -16,7 +16,7 @@ from fewsweep_io.user_code import OUR_PACKAGES
 from tests.cluster.conftest import ROOT
 from tests.orchestrator.fixtures import numbers
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 
 
 def run(*command, **options):
@@ -69,6 +69,7 @@ def test_the_wheel_runs_the_default_sweep_and_the_other_installation_repeats_its
     results = numbers(out)
     finals = results[results.phase == "final"]
     assert len(finals) == 96 and set(finals.status) == {"ok"}
+    assert "better" in set(pd.read_parquet(out / "effects.parquet").verdict)
 
     for run_id in finals.groupby("learner").run_id.last():
         (out / f"runs/{run_id}.json").unlink()

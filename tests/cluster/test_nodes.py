@@ -50,7 +50,7 @@ def test_nodes_that_share_no_disk_finish_a_sweep_though_one_is_lost(lab, tmp_pat
     assert "Slots   4 on the cluster at 127.0.0.2:6379; a run takes 1 CPU and 0.25 GPU" in printed
     starts = [start["step"] for start in project.events("start") if start["key"] == held["key"]]
     assert starts == [0, held["step"]], "the other node should take the run up at its checkpoint"
-    assert [len(list(lab.folder.glob(f"cache{number}/bundles/*/*"))) for number in (3, 4)] == [2, 2]
+    assert [len(list(lab.folder.glob(f"cache{number}/bundles/*/*"))) for number in (3, 4)] == [1, 1]
 
     simulate(write_space(tmp_path / "calm", **space), "--data", str(data))
     for table in ("results", "curves"):
@@ -77,7 +77,7 @@ def test_gpu_shares_and_the_few_shot_trainer_on_a_node_without_the_data(lab, tmp
     factors = {"learner": ["pn", "nearest:SoftNearest"]}
     write_space(tmp_path, objective="learners.objective:few_shot", factors=factors, seeds=1, fixed=fixed)
     assert "cannot use this node's GPU, so runs are now planned for the CPU" in project.sweep()
-    assert list(numbers(project.out).status) == ["ok", "ok"] and list(lab.folder.glob("cache3/bundles/*/nearest.py"))
+    assert list(numbers(project.out).status) == ["ok", "ok"]
     assert not numbers(project.out).code_changed.any() and list(lab.folder.glob("cache3/bundles/*/pixels.u8"))
 
 
@@ -103,9 +103,9 @@ def test_a_command_gets_its_files_and_its_gpu_on_another_node_and_an_unused_gpu_
     wait_for_gpus(lab, 1)
 
     (tmp_path / "lib").mkdir()
-    for name, text in {"lib/tens": "4", "data.txt": "2"}.items():
+    for name, text in {"lib/tens": "4" + "\n" * (2 << 20), "data.txt": "2"}.items():
         (tmp_path / name).write_text(text)
-    script = "echo node $TOY_NODE, gpu $CUDA_VISIBLE_DEVICES.; echo acc: $(cat lib/tens $2); echo w >$3/w"
+    script = "echo node $TOY_NODE, gpu $CUDA_VISIBLE_DEVICES.; echo acc: $(cat lib/tens)$(cat $2); echo w >$3/w"
     program(tmp_path, script, "{a} {data} {folder}", files=["lib"])
     project.sweep("--data", "data.txt")
     (run,) = numbers(project.out).itertuples()

@@ -15,7 +15,7 @@ def without_digits(text):
     return re.sub(r"[-+]?[\d.]*\d", "N", " ".join(text.split()))
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_the_tutorial_works_as_written(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), re.DOTALL)

@@ -146,10 +146,10 @@ def test_such_a_folder_gives_a_report(space, chosen, name):
     check(space, chosen, name, with_page=True)
 
 
-@pytest.mark.cluster
-def test_every_fault_at_once_under_ray(tmp_path):
+@pytest.mark.slow
+def test_every_fault_at_once_under_ray(tmp_path, shared_ray):
     space = {"factors": {"$x^$": [[64], "a\nb", None], "mean": [1, True]}, "seeds": 12}
-    project = Project(tmp_path)
+    project = Project(tmp_path, shared_ray)
     assert planned(tmp_path, space, [0] * 10 + list(range(22)), "é漢🙂")
     project.sweep(status=1)
     assert len(numbers(project.out)) == 72 and (project.out / "report/index.html").exists()

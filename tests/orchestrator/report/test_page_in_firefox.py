@@ -12,7 +12,7 @@ from tests.orchestrator.fixtures import wait_for
 from tests.orchestrator.report.conftest import RIGHT_EDGE
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
-pytestmark = [pytest.mark.cluster, pytest.mark.skipif(not FIREFOX, reason="needs Firefox")]
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not FIREFOX, reason="needs Firefox")]
 ERRORS = """const messages = Services.console.getMessageArray();
 Services.console.reset();
 return messages.filter(message => message.logLevel == message.error).map(String)

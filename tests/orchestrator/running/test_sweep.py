@@ -61,7 +61,7 @@ def test_a_sweep_fills_every_slot_and_then_has_nothing_to_do(tmp_path, capsys):
     assert status.main([str(project.out)]) == 0 and capsys.readouterr().out.startswith("Finished")
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_signals_to_the_driver_lose_and_repeat_nothing(tmp_path, capsys):
     project = Project(tmp_path / "project", seeds=20, fixed={"sleep": 0.1}, tune={**SEARCH, "parallel": 2})
     process = project.start()
@@ -103,6 +103,7 @@ def alive(process):
         return False
 
 
+@pytest.mark.slow
 def test_faults_of_a_run_become_rows_and_only_a_dead_process_is_retried(tmp_path, capsys):
     modes = ["chatty", "raises", "exits", "nan", "hangs", "dies", "garbled"]
     project = Project(tmp_path, seeds=1, factors={"mode": modes})
@@ -130,7 +131,7 @@ def test_faults_of_a_run_become_rows_and_only_a_dead_process_is_retried(tmp_path
     assert not list(long.glob("fewsweep-*"))
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_timeout_ends_a_run_that_waits_for_its_own_processes_and_frees_the_only_slot(tmp_path):
     project = Project(tmp_path, seeds=1, factors={"mode": ["waits for a pool", "waits for a loader", "fine"]})
     with (tmp_path / "toy.py").open("a") as file:
@@ -141,7 +142,7 @@ def test_a_timeout_ends_a_run_that_waits_for_its_own_processes_and_frees_the_onl
     assert_no_children(project, 2)
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_ray_that_misses_its_start_up_limit_is_tried_again_and_then_named(tmp_path):
     project = Project(tmp_path, seeds=1)
     project.env["RAY_gcs_server_port_wait_time_s"] = "0"
@@ -149,7 +150,7 @@ def test_a_ray_that_misses_its_start_up_limit_is_tried_again_and_then_named(tmp_
     assert "Ray did not start in 3 tries" in printed and "Traceback" not in printed and not project.stored()
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 @pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs AVX2")
 def test_the_notice_that_training_is_slower_without_gcc_reaches_the_terminal_once(tmp_path):
     fixed = {"width": 8, "steps": 2, "score_draws": 1, "score_queries": 1, "reports": 1}
@@ -166,7 +167,7 @@ def assert_no_children(project, events):
     wait_for(lambda: not any(alive(process) for process in psutil.process_iter() if process.pid in pids), 30)
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "expected"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_stopped_sweep_leaves_no_process_and_the_next_removes_its_folders(
     tmp_path, capsys, monkeypatch, number, expected
@@ -190,7 +191,7 @@ def test_a_stopped_sweep_leaves_no_process_and_the_next_removes_its_folders(
     shutil.rmtree(temporary)
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_max_hours_stops_cleanly_and_the_same_command_goes_on(tmp_path):
     project = Project(tmp_path / "project")
     release = project.hold_final_runs()
@@ -202,9 +203,9 @@ def test_max_hours_stops_cleanly_and_the_same_command_goes_on(tmp_path):
     assert_as_undisturbed(project, tmp_path)
 
 
-@pytest.mark.cluster
-def test_a_sweep_whose_first_runs_all_fail_alike_stops(tmp_path):
-    project = Project(tmp_path, seeds=10, fixed={"mode": "raises"})
+@pytest.mark.slow
+def test_a_sweep_whose_first_runs_all_fail_alike_stops(tmp_path, shared_ray):
+    project = Project(tmp_path, shared_ray, seeds=10, fixed={"mode": "raises"})
     printed = project.sweep(status=1)
     assert "all failed alike" in printed and "toy.py" in printed and 5 <= len(project.stored()) < 20
     (tmp_path / "mended").touch()
@@ -212,24 +213,25 @@ def test_a_sweep_whose_first_runs_all_fail_alike_stops(tmp_path):
     assert list(numbers(project.out).status) == ["ok"] * 20
 
 
-@pytest.mark.cluster
-def test_a_sweep_whose_first_final_runs_all_fail_alike_stops_after_its_tuning(tmp_path):
+@pytest.mark.slow
+def test_a_sweep_whose_first_final_runs_all_fail_alike_stops_after_its_tuning(tmp_path, shared_ray):
     factors = {"mode": ["fine", "raises"]}  # the second's study fails, so its level never gets a final run
-    project = Project(tmp_path, factors=factors, seeds=40, tune=SEARCH, metric={"report": "test_top_1"})
+    project = Project(tmp_path, shared_ray, factors=factors, seeds=40, tune=SEARCH, metric={"report": "test_top_1"})
     printed = project.sweep(status=1)
     assert "final runs all failed alike" in printed and "returned no test_top_1" in printed
     assert 5 <= (numbers(project.out).phase == "final").sum() < 40
 
 
+@pytest.mark.slow
 def test_a_sweep_confined_to_one_core_has_one_slot(tmp_path):
     project = Project(tmp_path, seeds=1)
     confined = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     assert "Slots   1 on this machine" in project.finish(project.start("--estimate", prefix=confined))
 
 
-@pytest.mark.cluster
-def test_a_sweep_outlives_the_pipe_that_it_prints_to(tmp_path):
-    project = Project(tmp_path, seeds=1)
+@pytest.mark.slow
+def test_a_sweep_outlives_the_pipe_that_it_prints_to(tmp_path, shared_ray):
+    project = Project(tmp_path, shared_ray, seeds=1)
     process = project.start()
     assert any(line.startswith("Output") for line in process.stdout)
     process.stdout.close()
@@ -237,7 +239,7 @@ def test_a_sweep_outlives_the_pipe_that_it_prints_to(tmp_path):
     assert list(numbers(project.out).status) == ["ok"] * 2 and (project.out / "report/index.html").exists()
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_sweep_outlives_its_terminal(tmp_path):
     project = Project(tmp_path, seeds=1, factors={"mode": ["fine", "nan"]})
     release = project.hold_final_runs()
@@ -249,20 +251,22 @@ def test_a_sweep_outlives_its_terminal(tmp_path):
     assert list(numbers(project.out).status) == ["ok", "diverged"] and (project.out / "report/index.html").exists()
 
 
-@pytest.mark.cluster
-def test_a_worker_that_cannot_start_stops_the_sweep_and_fails_no_run(tmp_path):
-    project = Project(tmp_path)
+@pytest.mark.slow
+def test_a_worker_that_cannot_start_stops_the_sweep_and_fails_no_run(tmp_path, shared_ray):
+    project = Project(tmp_path, shared_ray)
     with (tmp_path / "toy.py").open("a") as file:
         file.write("train.warm_up = lambda: os.environ['CUDA_VISIBLE_DEVICES'] == '' and 1 / 0\n")
     assert "cannot start: ZeroDivisionError" in project.sweep("--gpus-per-trial", "0", status=1)
     assert not project.stored()
 
 
-def test_a_request_that_no_node_can_meet_fails_at_once(tmp_path):
-    project = Project(tmp_path)
+@pytest.mark.slow
+def test_a_request_that_no_node_can_meet_fails_at_once(tmp_path, shared_ray):
+    project = Project(tmp_path, shared_ray)
     assert "which no node has" in project.sweep("--gpus-per-trial", "64", status=2)
 
 
+@pytest.mark.slow
 def test_threads_match_the_cpu_share_and_a_terminal_gets_a_bar(tmp_path):
     project = Project(tmp_path, seeds=1, tune={**SEARCH, "trials": 2})
     release = project.hold_final_runs()
@@ -276,21 +280,23 @@ def test_threads_match_the_cpu_share_and_a_terminal_gets_a_bar(tmp_path):
     assert {event["threads"] for event in project.events("start")} == {str(cpus)}
 
 
-def test_an_estimate_stores_nothing(tmp_path):
-    project = Project(tmp_path, seeds=1800, fixed={"sleep": 0.25})
+@pytest.mark.slow
+def test_an_estimate_stores_nothing(tmp_path, shared_ray):
+    project = Project(tmp_path, shared_ray, seeds=1800, fixed={"sleep": 0.25})
     hours = float(re.search(r"Estimate: ([\d.]+) CPU-hours", project.sweep("--estimate"))[1])
     assert hours >= 1 and not project.out.exists()
 
 
-def test_an_estimate_counts_a_shared_training_once(tmp_path):
-    project = Project(tmp_path, seeds=5, factors={"a": [0, 1], "b": [0, 1, 2]})
+@pytest.mark.slow
+def test_an_estimate_counts_a_shared_training_once(tmp_path, shared_ray):
+    project = Project(tmp_path, shared_ray, seeds=5, factors={"a": [0, 1], "b": [0, 1, 2]})
     with (tmp_path / "toy.py").open("a") as file:
         file.write("train.scoring_settings = ['b']\n")
         file.write("train.estimate, train.estimate_scoring = lambda *_: 3600, lambda *_: 360\n")
     assert f"Estimate: {10 * 1 + 20 * 0.1:.2f} CPU-hours" in project.sweep("--estimate")
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_killed_few_shot_run_resumes_bit_for_bit(tmp_path):
     fixed = {"width": 8, "steps": 60, "n_estimate": 8, "n_tasks": 2, "score_draws": 1, "score_queries": 2, "reports": 3}
     fixed |= {"localizer": "few_shot", "batch_folding": True, "covariance_pooling": True, "learner": "r2d2"}
@@ -315,7 +321,7 @@ def test_a_killed_few_shot_run_resumes_bit_for_bit(tmp_path):
 
 
 @needs_namespaces
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_full_disk_stops_the_sweep_and_fails_no_run(tmp_path):
     project = Project(tmp_path / "project", seeds=8, fixed={"ballast": 100_000})
     script = """mkdir out && mount -t tmpfs -o size=900k tmpfs out
@@ -327,6 +333,7 @@ def test_a_full_disk_stops_the_sweep_and_fails_no_run(tmp_path):
     assert_as_undisturbed(project, tmp_path)
 
 
+@pytest.mark.slow
 @needs_namespaces
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_a_private_ray_touches_only_loopback_and_not_the_home_folder(tmp_path):

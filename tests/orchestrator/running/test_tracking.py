@@ -63,7 +63,7 @@ def wandb_runs(folder):
     return runs
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_all_three_trackers_get_the_settings_and_the_curves(tmp_path):
     project = Project(tmp_path, seeds=1)
     project.env |= {**OFFLINE, "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db", "HOME": str(tmp_path)}

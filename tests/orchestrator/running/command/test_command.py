@@ -146,8 +146,9 @@ def test_the_hydra_example(tmp_path):
     assert curve(tmp_path, "val_acc")[19][0] == 20 and set(tmp_path.iterdir()) - before == {tmp_path / "out"}
 
 
-def test_the_argparse_example_as_a_whole_sweep(tmp_path):
-    project = Project(tmp_path)
+@pytest.mark.slow
+def test_the_argparse_example_as_a_whole_sweep(tmp_path, shared_ray):
+    project = Project(tmp_path, shared_ray)
     shutil.copytree(EXAMPLES / "argparse_script", tmp_path, dirs_exist_ok=True)
     project.sweep("--trials", "1", "--seeds", "3", "--only", "standardise=true")
     found = analysis.load(project.out)
@@ -156,7 +157,7 @@ def test_the_argparse_example_as_a_whole_sweep(tmp_path):
     assert "epoch 20  val loss" in (project.out / f"logs/{found.finals['run_id'].iloc[0]}.log").read_text()
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 @pytest.mark.parametrize("ended_by", ["timeout", "interrupt"])
 def test_a_timeout_or_ctrl_c_ends_the_program_and_a_child_that_detached(tmp_path, ended_by):
     project = Project(tmp_path)
@@ -173,16 +174,17 @@ def test_a_timeout_or_ctrl_c_ends_the_program_and_a_child_that_detached(tmp_path
     wait_for(lambda: all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
 
 
-def test_a_program_that_is_killed_from_outside_is_tried_again(tmp_path):
+@pytest.mark.slow
+def test_a_program_that_is_killed_from_outside_is_tried_again(tmp_path, shared_ray):
     script = f"echo acc: 1; [ $1 = always ] || mkdir {tmp_path}/once 2>/dev/null && kill -9 $$; echo acc: 2"
-    project = Project(tmp_path)
+    project = Project(tmp_path, shared_ray)
     program(tmp_path, script, factors={"a": ["once", "always"]})
     project.sweep(status=1)
     results = numbers(project.out)
     assert results.acc[0] == 2 and "signal 9 (Killed) 3 times" in results.error[1]
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_program_that_ends_well_on_the_sweeps_own_sigterm_is_not_finished(tmp_path):
     project = Project(tmp_path)
     program(tmp_path, f"trap 'exit 0' TERM; echo acc: 1; echo $$ > {tmp_path}/pid; sleep 600 & wait")
