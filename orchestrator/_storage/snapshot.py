@@ -9,7 +9,7 @@ from functools import cached_property
 from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.records import Record, cause
 from orchestrator._storage.store import Store
-from search_spaces import unknown
+from search_spaces import mode_by_name, unknown
 
 _MOST_DAMAGED = 10
 
@@ -117,6 +117,8 @@ class Snapshot:
         """What a reader must know before trusting any number. `reported` replaces the space's reported metric."""
         metric = self.manifest.space.metric
         lines = [*self._damage(), *self.manifest.warnings, *self.idle_assignments()]
+        if (usual := mode_by_name(metric.select)) and usual != metric.mode:
+            lines.append(f"The space has `mode: {metric.mode}` for {metric.select}, whose name suggests {usual}.")
         finals = [run for run in self.finals if run.status == "ok"]
         for name in dict.fromkeys([metric.select, reported or metric.report]):
             if lacking := [run for run in finals if name not in run.metrics]:

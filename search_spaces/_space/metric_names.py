@@ -72,6 +72,9 @@ def _measure(metric: str) -> str:
 
 def mode_by_name(metric: str) -> Mode | None:
     """`min` for a loss and `max` for an accuracy. None if the name does not tell."""
+    before, negation, cost = f" {' '.join(_words(metric))}".partition(" neg ")
+    if negation and cost != "loss" and _mode_of(_measure(f"{before} {cost}")) == "min":
+        return "max"  # as scikit-learn's scorers are. A plain neg_loss may be the loss on negative pairs
     return _mode_of(_measure(metric))
 
 

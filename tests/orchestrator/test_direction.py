@@ -12,7 +12,7 @@ NAMES = {
     "min": "val_rmse val/loss valLoss val_nll test_ece top1_error error_top5 dice_loss eval_wer Loss/train val_fid "
     "error_rate brier_score negative_log_likelihood cross_entropy val_loss_epoch seconds",
     "max": "acc val_top1 test_top5_per_class Acc@1 val_mIoU metrics/mAP50-95(B) eval_rougeL f1_macro ndcg@10 r2 "
-    "cifar_acc log_likelihood success_rate eval_matthews_correlation exact_match",
+    "cifar_acc neg_mean_squared_error log_likelihood success_rate eval_matthews_correlation exact_match",
     None: "score y error_reduction accuracy_drop neg_loss 1-acc -loss loss_scale loss_dice acc_std acc_at_best_loss "
     "tokens_per_seconds steps_to_accuracy survival_time elbo",
 }

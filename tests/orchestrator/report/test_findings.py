@@ -60,10 +60,11 @@ def test_an_undecided_effect_says_how_many_seeds_would_decide_it(tmp_path):
     assert re.search(r"a is undecided: .*? About \d+ seeds would probably decide it", text) and "--seeds auto" in text
 
 
-def test_a_loss_is_better_when_lower_and_an_unknown_direction_is_said(tmp_path):
+def test_a_loss_is_better_when_lower_and_an_unknown_direction_is_asked_for(tmp_path):
     out = swept(tmp_path, lambda s: 0.5 + 0.1 * s["a"])
     assert analysis.load(out, "test_loss").effects.verdict[0] == "better"
-    assert "take a higher flops as better" in said(out, "flops")
+    with pytest.raises(ValueError, match="Give --mode"):
+        said(out, "flops")
     assert analysis.load(out, "flops", "min").effects.verdict[0] == "worse"
 
 

@@ -112,9 +112,9 @@ def test_a_cell_that_blows_up_rounds_no_other_away_and_a_maximised_loss_is_quest
     def train(settings, run):
         return {"val_loss": [0.64, 0.55, 350][settings["a"]] + 0.001 * (run.seed % 97) / 1000}
 
-    simulate(write_space(tmp_path, factors={"a": [0, 1, 2]}, metric={"select": "val_loss"}), train=train)
+    simulate(write_space(tmp_path, factors={"a": [0, 1, 2]}, metric={"select": "val_loss", "mode": "max"}), train=train)
     text = said(tmp_path / "out")
-    assert "-0.090" in text and "The highest val_loss counts as best" in text
+    assert "-0.090" in text and "for val_loss, whose name suggests min" in text
 
 
 def test_a_mistyped_metric_on_finished_runs_is_named(tmp_path):
@@ -127,7 +127,7 @@ def test_a_mistyped_metric_on_finished_runs_is_named(tmp_path):
 
 def test_a_negated_loss_may_be_maximised(tmp_path):
     simulate(write_space(tmp_path, metric={"select": "val_neg_log_loss"}), train=lambda *_: {"val_neg_log_loss": -1})
-    assert "counts as best" not in said(tmp_path / "out")
+    assert analysis.load(tmp_path / "out").selecting.sign == 1
 
 
 def test_more_seeds_for_a_few_cells_are_analysed_though_most_cells_have_one(tmp_path):
