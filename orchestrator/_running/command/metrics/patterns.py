@@ -13,14 +13,24 @@ from dataclasses import replace
 
 import regex
 
-from orchestrator._running.command.metrics.values import NULL, NUMBER, WRAPPER, MetricError, Point, Value, parsed
+from orchestrator._running.command.metrics.values import (
+    NULL,
+    NUMBER,
+    WRAPPER,
+    MetricError,
+    Point,
+    Value,
+    cut_off,
+    parsed,
+)
 
 _SECONDS_A_LINE = 2  # of processor time. Only a pattern that backtracks over a huge line comes near it
-_LONGEST_NUMBER = 64
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?:\?(?!P<))?| +[*+?{]?|.", re.DOTALL)
+_LONGEST_NUMBER, _LONGEST_CUT = 64, 300
+_TOKEN = re.compile(r"\\[st][*+?{]?|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?:\?(?!P<))?| +[*+?{]?|.", re.DOTALL)
 _WRAPPED = re.compile(rf"(?i:{WRAPPER}[^()]{{0,200}}\))")
 _ANY_VALUE = rf"(?i:{_WRAPPED.pattern}|{NUMBER}|(?:{NULL}|n/a)(?!\w))"
-_WHOLE_NUMBER = re.compile(r"(?i)[-+−]?\.?\d[\d.]*(?:,\d[\d.]*)*(?:e[-+]?\d+)?")
+_WHOLE_NUMBER = re.compile(r"(?i)[-+−]?(?:\d+(?:,\d+)*(?:\.\d+)*|\.\d+)(?:e[-+]?\d+)?")
+_SKIPPED = re.compile(r"(?i)(?<![a-z])(nan|inf)(?![a-z])\D*$")
 
 
 class _Pattern:
@@ -31,6 +41,8 @@ class _Pattern:
         self._lenient = _lenient(before, after) if group and not self._written.flags & regex.VERBOSE else None
         self._open_left = bool(group) and "".join(before[-1:]) in ("", "*", "+", "?")
         self._open_right = bool(group) and not after
+        self._head = _lenient(before, []) if self._lenient and _is_balanced(before) else None
+        self._skips = self._open_right and bool(re.search(r"(\.|\\D|\])[*+]\??$", "".join(before)))
 
     def values(self, line: str) -> Iterator[tuple[Value, int]]:
         """Each with where it ends."""
@@ -45,11 +57,18 @@ class _Pattern:
         done = matches[-1].end() if matches else 0
         for match in matches:
             start, end = self._whole_number(line, *match.span(1))
+            if self._skips and (skipped := _SKIPPED.search(line, max(match.start(), start - _LONGEST_NUMBER), start)):
+                start, end = skipped.span(1)  # acc.*?([\d.]+) has gone on to the next number
             yield _value(line, start, end), end
         for match in others:
             if match.start() >= done and match[1] is not None:
                 value = _value(line, *match.span(1))
                 yield replace(value, number=None) if self._is_foreign(match) else value, match.end(1)
+
+    def is_cut_off(self, line: str) -> bool:
+        """Whether a line that never ended has a value, but only the beginning of what should follow that."""
+        found, head = self._written.search(line := line[-_LONGEST_CUT:], partial=True), self._head
+        return bool(found and found.partial and head and head.match(line, found.start()))
 
     def _is_foreign(self, match: regex.Match[str]) -> bool:
         """A plain number that differs by more than padding may belong to another line that looks alike."""
@@ -85,11 +104,16 @@ def _parts(pattern: str) -> tuple[list[str], str, list[str]]:
     return [], "", []
 
 
+def _is_balanced(tokens: list[str]) -> bool:
+    return sum(token.startswith("(") for token in tokens) == tokens.count(")")
+
+
 def _lenient(before: list[str], after: list[str]) -> regex.Pattern[str] | None:
     """The same words, with any padding and any value."""
     if not any(token.isalpha() for token in (*before, *after)):
         return None
-    words, rest = ("".join(r"\s+" if token.isspace() else token for token in part) for part in (before, after))
+    padded = {" ": r"\s+", r"\s": r"\s+", r"\t": r"\s+", "$": r"\s*$"}
+    words, rest = ("".join(padded.get(token.strip() or " ", token) for token in part) for part in (before, after))
     if label := re.fullmatch(r"(.*\w.*[:=])(?:\\s[*+]?| [*+?])?", words):  # so whatever follows is the value
         return regex.compile(rf"{label[1]}\s*+({_ANY_VALUE}(?![\w/]|[.,]\d)|\S*){rest}")
     padding = r"\s*+" if after else ""
@@ -105,6 +129,8 @@ class Patterns:
             name: [replace(v, at_end=True) if not ended and end == len(line) else v for v, end in pattern.values(line)]
             for name, pattern in self._patterns.items()
         }
+        for name, pattern in () if ended else self._patterns.items():
+            found[name] = found[name] or [cut_off(line)] * pattern.is_cut_off(line)
         for values in itertools.zip_longest(*found.values()):
             yield {name: value for name, value in zip(found, values, strict=True) if value}
 
