@@ -109,14 +109,14 @@ def real(studies: int) -> Iterator[str]:
 
 def fractions(studies: int) -> Iterator[str]:
     """What is decided with 3 replicates under `repeat: [split]`."""
-    return splits.lines(3, studies // 4)
+    return splits.lines(3, studies // 8)
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (false_claims, designs, power, auto, ties, real, fractions)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all of {', '.join(parts)}")
-    parser.add_argument("--studies", type=int, default=2000, metavar="N")
+    parser.add_argument("--studies", type=int, default=800, metavar="N")
     options = parser.parse_args()
     for name in options.parts or parts:
         print(f"\n{parts[name].__doc__}")

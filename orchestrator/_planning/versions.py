@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import io
+import os
 import re
 import tomllib
 import warnings
@@ -30,7 +31,7 @@ class Versions:
         self._objective, self._project, self._store = objective, objective.project, store
         self.current, self._stored = objective.version, store.code_versions()
         self._changes: dict[str, list[str]] = {}
-        self._added: dict[str, object] = {}  # to the current version's file, when that is next saved
+        self._is_saved = self.current in self._stored
 
     def is_current(self, version: str) -> bool:
         """Without a project, the objective's revision decides, which is part of every run's key."""
@@ -42,7 +43,10 @@ class Versions:
         return {self.current, *names, *(other for name in names for other in self._stored[name].same_as)}
 
     def changes(self, version: str) -> list[str]:
-        """The files that this version's runs have read, and that differ now in more than their comments."""
+        """The files that this version's runs have read, and that differ now in more than their comments.
+
+        A new file counts if their code has its name, as in an import that used to fail.
+        """
         stored = self._stored.get(version) or next((v for v in self._stored.values() if version in v.same_as), None)
         if stored is None or self._project is None:
             return []
@@ -56,6 +60,10 @@ class Versions:
                 for name in edited
                 if not (name in before and name in after and _mean_the_same(name, before[name], after[name].content))
             ]
+            if added := [name for name in now.keys() - stored.files.keys() if is_source(name)]:
+                code = (after[name].content for name in read if name in after and is_code(name))
+                words = {word for content in code for word in re.findall(rb"\w+", content)}
+                self._changes[version] += sorted(name for name in added if _stem(name) in words)
         return self._changes[version]
 
     @property
@@ -68,26 +76,30 @@ class Versions:
         cells = {version: list(names) for version, names in self._own.unchanged.items()}
         for version, cell in sorted(groups):
             cells.setdefault(version, []).append(cell)
-        self._change(unchanged=cells)
+        self._change(unchanged=cells, read=self._read_by(cells))
 
     def adopt(self, names: Iterable[str]) -> None:
         """Take these as further names of the current version."""
         if new := set(names) - self.equal:
-            self._change(same_as=sorted({*self._own.same_as, *new}))
+            self._change(same_as=sorted({*self._own.same_as, *new}), read=self._read_by(new))
             self.equal |= new
+
+    def _read_by(self, versions: Iterable[str]) -> list[str]:
+        """The files on which the current version's runs depend, once it has taken over those of others."""
+        known = (self._stored[name].read if name in self._stored else None for name in versions)
+        sources = list(filter(is_source, self._own.files))
+        return sorted(
+            {*(self._own.read or ()), *(name for read in known for name in (sources if read is None else read))}
+        )
 
     def note_read(self, names: Iterable[str]) -> None:
         if (read := sorted({*(self._own.read or ()), *names})) != self._own.read:
             self._change(read=read)
             self.save()
 
-    @property
-    def has_news(self) -> bool:
-        return bool(self._added)
-
     def _change(self, **fields: object) -> None:
         self._stored[self.current] = self._own.but(**fields)
-        self._added |= fields
+        self._is_saved = False
 
     @property
     def _own(self) -> CodeVersion:
@@ -109,7 +121,7 @@ class Versions:
         return [name for name in names if is_code(name) or (is_source(name) and not _PRIVATE.search(name))]
 
     def save(self) -> None:
-        if self._project is None:
+        if self._project is None or self._is_saved:
             return
         if not self._store.stamp(self._own.archive)[1]:
             with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -117,7 +129,7 @@ class Versions:
                     archive.writestr(name.encode(errors="replace").decode(), self._project.copied[name].content)
             self._store.write(self._own.archive, buffer.getvalue())
         self._store.save(f"code/{self.current}.json", self._own)
-        self._added = {}
+        self._is_saved = True
 
 
 def archived(store: Store, version: CodeVersion, names: Iterable[str]) -> dict[str, bytes]:
@@ -127,6 +139,11 @@ def archived(store: Store, version: CodeVersion, names: Iterable[str]) -> dict[s
             return {name: archive.read(name) for name in set(names).intersection(archive.namelist())}
     except zipfile.BadZipFile:
         return {}
+
+
+def _stem(name: str) -> bytes:
+    path = Path(name)
+    return os.fsencode(path.parent.name if path.stem == "__init__" else path.stem)
 
 
 def _mean_the_same(name: str, a: bytes, b: bytes) -> bool:

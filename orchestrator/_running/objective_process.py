@@ -128,6 +128,9 @@ class LoadedObjective:
         train, folder = self._objective().train, self._paths.run_folder
         try:
             record = execute(job, context, train, data, folder, self._parent, self._parent.tell)
+        except StorageFault as fault:
+            where = f"Runs work in {folder.parents[1]} on {socket.gethostname()}. TMPDIR chooses another place."
+            return Outcome(storage_fault=f"{fault}\n{where}")
         except Killed as error:
             return Outcome(context.failure(job, str(error)), killed=True)
         finally:

@@ -75,7 +75,6 @@ def _work(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None]) -
             from orchestrator._sweeping.session import do_runs
 
             remove_abandoned()
-            sweep.queue.versions.save()
             time_is_up = not do_runs(sweep, time_limit, check_lock)
     except BaseException:
         store.patient = False

@@ -98,8 +98,6 @@ class Sweep:
             self.notes += with_todays_metrics(self.queue, objective.command, store, writing)
         self._apply_flags(writing)
         self._equal_versions = versions.equal
-        if writing and versions.has_news:
-            versions.save()
         return self
 
     def _apply_flags(self, writing: bool) -> None:
@@ -137,6 +135,7 @@ class Sweep:
 
     def save_plan(self) -> None:
         """Until an edit is checked, the folder stays as the earlier code left it."""
+        self.queue.versions.save()
         if not self.queue.repeats:
             self.store.save(MANIFEST, self.snapshot().manifest)
             space = self.plan.space.model_copy(update={"shared_seeds": self.plan.shared_seeds})
@@ -182,7 +181,7 @@ class Sweep:
         plan, options, objective = self.plan, self.options, self.plan.objective
         metric, project = plan.space.metric, objective.project
         command = objective.command if isinstance(objective, CommandObjective) else None
-        imports = [] if command else [objective.root, objective.folder or Path.cwd(), Path.cwd()]
+        imports = [] if command else [*[objective.root] * bool(project), objective.folder or Path.cwd(), Path.cwd()]
         if project is not None:
             ours = {project.root, *(project.root / name for name in project.folders)}
             imports += [path for path in map(Path, objective.interpreter.import_paths) if path in ours]

@@ -4,7 +4,6 @@ import contextlib
 import importlib
 import io
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -27,7 +26,7 @@ def test_every_command_has_the_flags_that_a_page_gives_it():
     for line in re.findall(
         r"(?:fewsweep |python -m (?:orchestrator|learners)\.)([a-z]+ [^`\n']*)", "\n".join(PAGES.values())
     ):
-        command, *words = shlex.split(line.partition(" -- ")[0].replace('"', ""), comments=True)
+        command, *words = re.split(" -- | # ", line)[0].split()
         if flags := [word for word in words if re.fullmatch(r"--[a-z-]+", word)]:
             shown.setdefault(command, set()).update(flags)
     assert {"sweep", "report", "analyse", "export", "init", "fit", "predict"} <= shown.keys()

@@ -34,9 +34,8 @@ def test_a_file_as_people_save_it_equals_a_clean_one(tmp_path, data):
         (b"name,score\n\na,1,5\n", "a.csv, line 3: there are 3 values for 2 columns"),
         (b'name,score\na,"1', "line 2 .* quote is not closed"),
         (b'name,score\n"a,1\nb,2\n"c",3\n', "line 2 .* quote is not closed"),
-        (b"name,score\n" + 200_000 * b"x", "line 2 cannot be read"),
     ],
-    ids=["windows", "extra", "open-quote", "stray-quote", "huge"],
+    ids=["windows", "extra", "open-quote", "stray-quote"],
 )
 def test_an_ambiguous_file_names_its_cause(tmp_path, data, message):
     with pytest.raises(InputError, match=message):
@@ -50,3 +49,8 @@ def test_the_first_header_wins_over_a_wider_one(tmp_path):
 
 def test_an_empty_file_has_no_header(tmp_path):
     assert read(tmp_path / "a.csv", b"") == read(tmp_path / "a.csv", b"\n \n") == ([], [])
+
+
+def test_a_field_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="line 2 cannot be read"):
+        list(delimited.parse("name,score\n" + (2**26 + 1) * "x", "a.csv").rows)

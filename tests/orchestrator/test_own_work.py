@@ -11,6 +11,7 @@ import pytest
 import search_spaces
 from learners.predict import Predictor
 from orchestrator import analysis, export, status, sweep
+from orchestrator._storage.ids import digest_files
 from tests.learners.data.test_data import photos  # noqa: F401
 from tests.orchestrator.fixtures import numbers, simulate, write_space
 
@@ -106,7 +107,7 @@ def test_a_moved_project_is_exported_by_its_own_code(tmp_path, monkeypatch, as_r
     if as_released:
         manifest = json.loads((path := after / "results/out/sweep.json").read_text())
         del manifest["objective_sources"], manifest["objective_folder_from_out"]
-        path.write_text(json.dumps(manifest))
+        path.write_text(json.dumps(manifest | {"code_version": digest_files(after / "study", ["toy.py"])}))
     else:  # another project has taken its place
         before.mkdir()
         (write_space(before / "study") / "toy.py").write_text("def train(settings, run): ...")
@@ -114,6 +115,19 @@ def test_a_moved_project_is_exported_by_its_own_code(tmp_path, monkeypatch, as_r
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert export.main([str(after / "results/out"), "--to", str(tmp_path / "best")]) == 0
     assert (tmp_path / "best/by").read_text() == str(after / "study/toy.py")
+
+
+def test_after_an_edit_the_stored_copy_exports_and_never_a_namesake(tmp_path, monkeypatch):
+    for name in ("own", "other"):
+        with (write_space(tmp_path / name) / "toy.py").open("a") as file:
+            file.write(f"train.export = lambda files, run: {{'by': b'{name}'}}\n")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    simulate(tmp_path / "own")
+    simulate(tmp_path / "other")  # which leaves its module imported
+    shutil.copy(tmp_path / "other/toy.py", tmp_path / "own")
+    monkeypatch.chdir(tmp_path / "other")
+    assert export.main([str(tmp_path / "own/out"), "--to", str(tmp_path / "best")]) == 0
+    assert (tmp_path / "best/by").read_text() == "own"
 
 
 def test_renamed_data_finds_its_default_output_again(tmp_path, monkeypatch, capsys):

@@ -197,11 +197,7 @@ class CommandObjective(AnyObjective):
         assert self._paths is not None
         start, equals, path = word.partition("=") if not word.startswith("/") else ("", "", word)
         is_ours = path.startswith((f"{self._paths.mirror.parent}/", str(run.data)))
-        if (
-            is_ours
-            or not Path(path).is_relative_to(self._paths.project_root or os.devnull)
-            or "python" in Path(path).name
-        ):
+        if is_ours or not Path(path).is_relative_to(self._paths.project_root or os.devnull):
             return word
         return f"{start}{equals}{self._paths.mirror}{path}"
 

@@ -22,7 +22,7 @@ from learners._running.run import PrintedRun
 from learners.objective import few_shot
 from tests.learners.data.test_data import everything, load
 from tests.learners.data.test_datasets import FORMATS, parts, save
-from tests.orchestrator.planning.test_agenda import few_shot_plan
+from tests.orchestrator.planning.test_planner import few_shot_plan
 
 LISTS = {"train": ["fox", "wolf"], "val": ["red kite", "wren"], "test": ["cod", "eel"]}
 GROUPS = {"train": "mammals", "val": "birds", "test": "fish"}

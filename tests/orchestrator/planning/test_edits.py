@@ -78,6 +78,7 @@ def test_an_interrupted_check_leaves_the_results_as_they_were_and_a_narrower_one
 def test_the_user_may_vouch_for_cells_and_the_report_records_it(tmp_path):
     simulate(edited(tmp_path, "random.random()"))
     assert cells(simulate(edited(tmp_path, "random.random() + 0"), "--unchanged", "a=0")) == [("final", 1)] * 3
+    (tmp_path / "notes.txt").write_text("a further version")
     assert simulate(tmp_path) == [] and "as --unchanged asked, without a check: a=0." in said(tmp_path / "out")
 
 
@@ -86,11 +87,18 @@ def test_an_edit_mends_failed_runs_without_being_asked(tmp_path):
     assert len(simulate(edited(tmp_path, "1"))) == 3 + 1 and set(numbers(tmp_path / "out").status) == {"ok"}
 
 
+def test_a_module_that_the_code_looked_for_in_vain_is_an_edit(tmp_path):
+    simulate(edited(tmp_path, "0.7 + bool(__import__('glob').glob('extras.py', root_dir=__file__[:-6]))"))
+    (tmp_path / "plots.py").touch()
+    assert simulate(tmp_path) == []
+    (tmp_path / "extras.py").touch()
+    assert len(simulate(tmp_path)) == 6
+
+
 def test_a_checkpoint_of_other_code_is_not_resumed(tmp_path):
     def attempt(score):
         opened, loaded = sweep_in(edited(tmp_path, score)).open(writing=True), []
         opened.save_plan()
-        opened.queue.versions.save()
 
         def train(settings, run):
             loaded.append(run.load_checkpoint())

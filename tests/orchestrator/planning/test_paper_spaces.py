@@ -11,7 +11,7 @@ from learners._training.episodic import Trainer
 from orchestrator import analysis, report, sweep
 from search_spaces._space.arguments import with_arguments
 from tests.orchestrator.fixtures import numbers, simulate, write_space
-from tests.orchestrator.planning.test_agenda import few_shot_plan
+from tests.orchestrator.planning.test_planner import few_shot_plan
 
 CELLS = {
     "inat-main": 10,

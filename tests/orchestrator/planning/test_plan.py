@@ -33,7 +33,8 @@ def manifest(folder):
 def test_alignment_repeats_only_the_final_runs_whose_test_changes_and_ignores_only(tmp_path):
     space = {"factors": {"shots": [1, 5]}, "tune": SEARCH}
     before = simulate(with_hooks(tmp_path, ALIGN, **space))
-    added = simulate(with_hooks(tmp_path, f"{ALIGN}\ntrain.align = align", **space), "--only", "shots=1")
+    with_hooks(tmp_path, f"{ALIGN}\ntrain.align = align", **space)
+    added = simulate(tmp_path, "--only", "shots=1", "--unchanged", "all")
     assert [(job.place.phase, job.settings["smallest"]) for job in added] == [("final", 5)] * 2
     assert {job.training for job in added} <= {job.training for job in before} and simulate(tmp_path) == []
     stored = manifest(tmp_path)
