@@ -15,7 +15,7 @@ from orchestrator._statistics.pairing import Pairing
 from orchestrator._statistics.sequential import Look
 from orchestrator._storage.manifest import Meanings
 from orchestrator._storage.records import Numbers, Record, tells_of_full_disk
-from search_spaces import Space
+from search_spaces import Space, Template
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,12 @@ def tabulate(
     """`never_tuned` has a cell once for each final run that it did not get, since all its trials failed."""
     design = design_of(space, meanings)
     runs, failed = [], Counter(never_tuned)
+    # A program that is not given the seed may have a fixed one, which only a second run of a cell would show.
+    by_replicate = space.repeat or (replicates == 1 and space.command and "seed" not in Template(space.command).names)
     for run in finals:
         code, needed = design.code(run.levels), (space.metric.select, metric)
         if all(run.score(name) is not None for name in needed):
-            block = run.replicate or 0 if space.repeat else run.seed
+            block = run.replicate or 0 if by_replicate else run.seed
             runs.append(FinalRun(code, block, run.run_id, run.metrics, run.curve, run.seconds))
         elif run.failed:
             failed[code] += not tells_of_full_disk(run.error or "")

@@ -201,3 +201,10 @@ def test_a_program_that_meets_a_full_disk_fails_no_run(tmp_path):
     with contextlib.closing(Worker(LocalStorage(sweep), 0)) as worker:
         outcome = worker.run(sweep.queue.take(), lambda event: None)
     assert outcome.record is None and "no space left" in outcome.storage_fault
+
+
+@pytest.mark.parametrize(("seed", "verdict"), [("{seed}", "better"), ("", "undecided")])
+def test_one_run_a_cell_decides_only_if_the_program_is_given_its_seed(tmp_path, seed, verdict):
+    factors = {name: [0, 1] for name in "abc"}
+    simulate(program(tmp_path, "echo acc: 0.$(($1 + 1))0$(($2 ^ $3))", f"{{a}} {{b}} {{c}} {seed}", factors=factors))
+    assert analysis.load(tmp_path / "out").effects.verdict[0] == verdict
