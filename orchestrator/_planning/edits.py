@@ -38,7 +38,7 @@ class StoredRuns:
         self.doubtful: dict[str, list[Record]] = defaultdict(list)
         current: dict[str, Record] = {}
         groups: dict[Group, list[Record]] = defaultdict(list)
-        for run in sorted(records.values(), key=_age):
+        for run in sorted(records.values(), key=age):
             if is_current(run.code_version):
                 current.setdefault(run.key, run)
             elif run.status != "failed":  # the edit may have mended it
@@ -61,7 +61,7 @@ class StoredRuns:
                     self.doubtful[run.key].append(run)
                 elif stays[run.phase]:
                     kept.append(run)
-        self.kept = {run.key: run for run in sorted(kept, key=_age, reverse=True)}  # the first of each key
+        self.kept = {run.key: run for run in sorted(kept, key=age, reverse=True)}  # the first of each key
 
     def identified(self, job: Job, runs: Mapping[str, Record]) -> Job:
         """With the id of the run that stands for it among `runs`, which are by key, or else with one that is free."""
@@ -89,7 +89,7 @@ class StoredRuns:
         return key in self.doubtful and key not in self.kept
 
 
-def _age(run: Record) -> tuple[float, str]:
+def age(run: Record) -> tuple[float, str]:
     return run.finished_at or 0, run.run_id
 
 

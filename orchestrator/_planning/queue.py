@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from orchestrator._planning.edits import StoredRuns, group_of
+from orchestrator._planning.edits import StoredRuns, age, group_of
 from orchestrator._planning.plan import Plan
 from orchestrator._planning.planner import Planner
 from orchestrator._planning.versions import Versions
 from orchestrator._storage.records import Job, Proposal, Record
+from search_spaces import matches
 
 
 class RunQueue:
@@ -48,6 +50,19 @@ class RunQueue:
         )
         planner.catch_up()
         return planner
+
+    def vouch_for(self, named: Mapping[str, list[Any]]) -> None:
+        """Keep the earlier code's runs in the cells with these levels, without a repeat."""
+        levels, runs = {cell.name: cell.levels for cell in self.plan.cells}, sorted(self.records.values(), key=age)
+        newest = {run.key: run for run in runs if not self.versions.is_current(run.code_version)}
+        groups = {
+            group_of(run)
+            for run in newest.values()
+            if matches(dict.fromkeys(named) | levels.get(run.cell, run.levels), named)
+        }
+        if new := groups - self.versions.unchanged:
+            self.versions.vouch_for(new)
+            self.plan_again()
 
     @property
     def in_doubt(self) -> list[Record]:

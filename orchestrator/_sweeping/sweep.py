@@ -3,18 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import itertools
 import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import search_spaces
-from fewsweep_io.errors import InputError
-from orchestrator._planning.edits import group_of
 from orchestrator._planning.journal import write_studies
 from orchestrator._planning.manifest import manifest
 from orchestrator._planning.objective import Objective
@@ -25,10 +18,11 @@ from orchestrator._running.command.objective import CommandObjective
 from orchestrator._running.context import Context
 from orchestrator._storage import tables
 from orchestrator._storage.manifest import Manifest
-from orchestrator._storage.records import Record
+from orchestrator._storage.records import Proposal, Record
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._storage.store import MANIFEST, RESOLVED_SPACE, Store, without_secrets
 from orchestrator._sweeping import upgrading
+from orchestrator._sweeping.default_out import default_out
 from orchestrator._sweeping.new_metrics import with_todays_metrics
 
 
@@ -53,14 +47,15 @@ class Sweep:
         written = search_spaces.with_data(written, options.data)
         space = search_spaces.with_arguments(written, options.set, options.seeds, options.trials)
         only = search_spaces.selection(space, options.only)
-        self._unchanged = _unchanged(space, options.unchanged)
+        named = [] if [word.lower() for word in options.unchanged] == ["all"] else options.unchanged
+        self._unchanged = search_spaces.selection(space, named, "--unchanged")
         beside = None if path.parent == search_spaces.BUILT_IN else path.resolve().parent
         objective = (
             CommandObjective.of(space, beside or Path.cwd()) if space.command else Objective(space.objective, beside)
         )
         self.name, self.plan = path.stem, Plan(space, objective, None, only, beside is None)
         self.plan.find_idle(search_spaces.assigned(space, options.set), written)
-        self.store = Store(options.out or self._default_out())
+        self.store = Store(options.out or default_out(self.plan, self.name, self.budget))
         self.store.check_ours()
         data = [data.bundle.root / data.bundle.entry for data in self.plan.all_data if data.bundle]
         objective.freeze(
@@ -81,41 +76,33 @@ class Sweep:
             store.tidy(records)
         if stored and not stored.code_checked and objective.project:
             versions.adopt(upgrading.versions_of_this_code(records.values(), stored, objective))
-            for record in list(
-                upgrading.with_keys(records.values(), stored.space, proposals) if stored.space.command else ()
-            ):
+            for record in list(upgrading.with_keys(records.values(), stored.space, proposals)):
                 records[record.run_id] = record
                 if writing:
                     store.save_record(record)
 
-        def save_proposal(*proposal: Any) -> None:
-            proposals[proposal[:2]] = proposal[2]
+        def save_proposal(study: str, number: int, proposal: Proposal) -> None:
+            proposals[study, number] = proposal
             if writing:
-                store.save_proposal(*proposal)
+                store.save_proposal(study, number, proposal)
 
         self.queue = RunQueue(plan, records, proposals, save_proposal, partial(_enough_seeds, plan), versions)
         if isinstance(objective, CommandObjective):
             self.notes += with_todays_metrics(self.queue, objective.command, store, writing)
-        self._apply_flags(writing)
+        if self.options.unchanged:
+            self.queue.vouch_for(self._unchanged)
+        if self.options.retry_failed:
+            self._retire_failures(writing)
         self._equal_versions = versions.equal
         return self
 
-    def _apply_flags(self, writing: bool) -> None:
-        queue = self.queue
-        if self._unchanged is not None:
-            old = (run for run in queue.records.values() if not queue.versions.is_current(run.code_version))
-            levels = {cell.name: cell.levels for cell in self.plan.cells}
-            named = (run for run in old if _is_named(levels.get(run.cell, run.levels), self._unchanged))
-            if groups := set(map(group_of, _newest(named))) - queue.versions.unchanged:
-                queue.versions.vouch_for(groups)
-                queue.plan_again()
-        if self.options.retry_failed:
-            wanted = {job.key for job in queue.planner.wanted}
-            for record in [run for run in queue.records.values() if run.failed and run.key in wanted]:
-                del queue.records[record.run_id]
-                if writing:
-                    self.store.retire(record)
-            queue.plan_again()
+    def _retire_failures(self, writing: bool) -> None:
+        wanted = {job.key for job in self.queue.planner.wanted}
+        for record in [run for run in self.queue.records.values() if run.failed and run.key in wanted]:
+            del self.queue.records[record.run_id]
+            if writing:
+                self.store.retire(record)
+        self.queue.plan_again()
 
     def _set_damaged_aside(self) -> None:
         for name, problem in sorted(self.store.damaged.items()):
@@ -150,33 +137,6 @@ class Sweep:
         write_studies(snapshot)
         return snapshot
 
-    def _default_out(self) -> str:
-        """Named after the data, unless a sweep of the same data under an earlier name has its folder there."""
-        space, datasets = self.plan.space, self.plan.datasets
-        out = self._folder_for(list(space.datasets) if space.datasets else [datasets[0].name])
-        if out.exists() or not datasets[0].name:
-            return str(out)
-        for path in sorted(out.parent.glob(f"*/{MANIFEST}")):
-            with contextlib.suppress(InputError, OSError):
-                if self._is_for_the_same_data(Store(str(path.parent))):
-                    return str(path.parent)
-        return str(out)
-
-    def _folder_for(self, data: Sequence[str | None]) -> Path:
-        name = "-".join(filter(None, [self.name, *data, self.budget]))
-        return Path("results", re.sub(r"[^\w.]+", "-", name).strip("-"))
-
-    def _is_for_the_same_data(self, store: Store) -> bool:
-        manifest = store.manifest()
-        if (manifest.space_name, manifest.budget) != (self.name, self.budget) or "--out" in manifest.command:
-            return False
-        stored = [(data.file_name, data.fingerprint) for data in manifest.datasets if data.fingerprint]
-        if not stored:  # then the runs tell
-            runs = (store.record(place.run_id) for place in manifest.places)
-            stored = [(run.data_name, run.data_fingerprint) for run in itertools.islice(filter(None, runs), 1)]
-        datasets = self.plan.datasets
-        return len(stored) == len(datasets) and all(any(data.was(*old) for old in stored) for data in datasets)
-
     def context(self) -> Context:
         plan, options, objective = self.plan, self.options, self.plan.objective
         metric, project = plan.space.metric, objective.project
@@ -205,19 +165,3 @@ class Sweep:
             out=self.store.out,
             needs_gpus=bool(options.gpus_per_trial),
         )
-
-
-def _unchanged(space: search_spaces.Space, words: Sequence[str]) -> dict[str, list[Any]] | None:
-    """The levels that --unchanged names, by factor. None without that flag."""
-    if not words or [word.lower() for word in words] == ["all"]:
-        return {} if words else None
-    return search_spaces.selection(space, words, "--unchanged")
-
-
-def _newest(runs: Iterable[Record]) -> Iterable[Record]:
-    """Of each key. An older one has been superseded, or agrees with it."""
-    return {run.key: run for run in sorted(runs, key=lambda run: run.finished_at or 0)}.values()
-
-
-def _is_named(levels: Mapping[str, Any], named: Mapping[str, list[Any]]) -> bool:
-    return all(name in levels and search_spaces.among(levels[name], values) for name, values in named.items())

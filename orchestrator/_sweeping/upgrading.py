@@ -1,4 +1,4 @@
-"""What a sweep must learn of a folder that holds no copy of its code, as those of format 1's first releases do not."""
+"""The migration of a folder that holds no copy of its code. It needs today's code, so a sweep does it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def with_keys(
     """A command's run was once known by its template and its patterns. Now its command line decides."""
     thresholds, metric = {p.run_id: p.thresholds for p in proposals.values()}, space.metric
     for run in records:
-        if run.read_with is None and run.key == run.run_id and run.objective_name:
+        if space.command and run.objective_name and run.read_with is None and run.key == run.run_id:
             template = Template(run.objective_name)
             common = {"revision": space.revision, "data": run.data_fingerprint, "seed": run.seed, "phase": run.phase}
             if run.phase == "tune" and thresholds.get(run.run_id):
