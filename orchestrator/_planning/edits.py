@@ -13,13 +13,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from orchestrator._storage.ids import digest
-from orchestrator._storage.records import Job, Numbers, Record, is_timing
+from orchestrator._storage.records import Job, Record, is_timing
 from search_spaces import Metric
 
 Group = tuple[str, str]  # a version and a cell
 
 
-def group_of(run: Record) -> Group:
+def _group_of(run: Record) -> Group:
     return run.code_version, run.cell
 
 
@@ -30,28 +30,32 @@ class StoredRuns:
         self,
         records: Mapping[str, Record],
         is_current: Callable[[str], bool],
-        vouched_for: Collection[Group],
+        vouched_for: Collection[str],
         metric: Metric,
         taken: Collection[str] = (),
     ) -> None:
         self._taken = {*records, *taken}
         self.doubtful: dict[str, list[Record]] = defaultdict(list)
+        self.differing: dict[str, None] = {}  # what told a repeat from its original
         current: dict[str, Record] = {}
+        vouched: list[Record] = []
         groups: dict[Group, list[Record]] = defaultdict(list)
-        for run in sorted(records.values(), key=age):
+        for run in sorted(records.values(), key=_age):
             if is_current(run.code_version):
                 current.setdefault(run.key, run)
             elif run.status != "failed":  # the edit may have mended it
-                groups[group_of(run)].append(run)
+                (vouched if run.run_id in vouched_for else groups[_group_of(run)]).append(run)
 
         def agrees(runs: list[Record], phase: str) -> bool | None:
             pairs = [(run, current[run.key]) for run in runs if run.phase == phase and run.key in current]
-            return all(_same_numbers(*pair, metric) for pair in pairs) if pairs else None
+            differences = [name for pair in pairs for name in _differences(*pair, metric)]
+            self.differing |= dict.fromkeys(differences)
+            return not differences if pairs else None
 
-        kept = list(current.values())
-        for group, runs in groups.items():
+        kept = [*current.values(), *vouched]
+        for runs in groups.values():
             # A trial never reaches the test, so it cannot speak for a final run. It can outlive one.
-            finals, trials = (True, True) if group in vouched_for else (agrees(runs, "final"), agrees(runs, "tune"))
+            finals, trials = agrees(runs, "final"), agrees(runs, "tune")
             stays = {
                 "final": False if trials is False else finals,
                 "tune": True if finals and trials is None else trials,
@@ -61,7 +65,7 @@ class StoredRuns:
                     self.doubtful[run.key].append(run)
                 elif stays[run.phase]:
                     kept.append(run)
-        self.kept = {run.key: run for run in sorted(kept, key=age, reverse=True)}  # the first of each key
+        self.kept = {run.key: run for run in sorted(kept, key=_age, reverse=True)}  # the first of each key
 
     def identified(self, job: Job, runs: Mapping[str, Record]) -> Job:
         """With the id of the run that stands for it among `runs`, which are by key, or else with one that is free."""
@@ -80,7 +84,7 @@ class StoredRuns:
         covered: set[Group] = set()
         chosen = []
         for job in sorted((job for job in jobs if self.is_doubtful(job.key)), key=preference):
-            if not (groups := set(map(group_of, self.doubtful[job.key]))) <= covered:
+            if not (groups := set(map(_group_of, self.doubtful[job.key]))) <= covered:
                 covered |= groups
                 chosen.append(self.identified(job, {}))
         return chosen
@@ -89,21 +93,17 @@ class StoredRuns:
         return key in self.doubtful and key not in self.kept
 
 
-def age(run: Record) -> tuple[float, str]:
+def _age(run: Record) -> tuple[float, str]:
     return run.finished_at or 0, run.run_id
 
 
-def _same_numbers(old: Record, new: Record, metric: Metric) -> bool:
+def _differences(old: Record, new: Record, metric: Metric) -> list[str]:
     """In the metrics that decide. For a final run also in all others that both have, apart from times."""
-
-    def shown(numbers: Numbers, names: Collection[str]) -> Numbers:
-        return {name: numbers.get(name) for name in names if name in deciding or not is_timing(name)}
-
-    def curve(run: Record) -> list[float]:
-        return [value for point in run.curve if (value := point.get(metric.select)) is not None]
-
-    deciding = {metric.select, metric.report} if old.phase == "final" else {metric.select}
-    names = deciding | (old.metrics.keys() & new.metrics.keys() if old.phase == "final" else set())
-    curves = [values for run in (old, new) if (values := curve(run))]
-    same_curve = len(curves) < 2 or curves[0] == curves[1]
-    return old.status == new.status and shown(old.metrics, names) == shown(new.metrics, names) and same_curve
+    names = {metric.select}
+    if old.phase == "final":
+        names |= {metric.report, *(name for name in old.metrics.keys() & new.metrics.keys() if not is_timing(name))}
+    if old.status != new.status:
+        return ["the status"]
+    curves = [[point[metric.select] for point in run.curve if metric.select in point] for run in (old, new)]
+    changed = [name for name in sorted(names) if old.metrics.get(name) != new.metrics.get(name)]
+    return changed or ["the curve"] * (all(curves) and curves[0] != curves[1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -49,11 +50,13 @@ def git_state(root: Path) -> tuple[str | None, bool]:
     return commit, bool(_output(["git", "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"], root))
 
 
-def _output(command: list[str], folder: Path) -> str | None:
+def git_ignored(root: Path, names: Iterable[str]) -> set[str]:
+    return set((_output(["git", "check-ignore", "-z", "--stdin"], root, "\0".join(names)) or "").split("\0"))
+
+
+def _output(command: list[str], folder: Path, text: str = "") -> str | None:
     try:
-        done = subprocess.run(
-            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True
-        )
+        done = subprocess.run(command, cwd=folder, input=os.fsencode(text), capture_output=True, timeout=60, check=True)
     except (OSError, subprocess.SubprocessError):
         return None
     return done.stdout.decode(errors="replace").strip()

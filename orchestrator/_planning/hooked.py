@@ -7,7 +7,7 @@ import json
 import reprlib
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from orchestrator._planning.bundles import Bundle, data_files
 from orchestrator._planning.data import Data, plain_data
 from orchestrator._planning.environment import Interpreter, interpreter
 from orchestrator._planning.importing import checked_call
-from orchestrator._planning.project import Project
+from orchestrator._planning.project import Extent, Project
 from orchestrator._storage.ids import digest
 from orchestrator.hooks import Hooks
 
@@ -32,8 +32,13 @@ class AnyObjective:
     root: Path  # where its module lies, or its command runs
     project: Project | None = None  # set by `freeze`. Our own objectives have none: their revision decides
 
-    def freeze(self, apart: Collection[Path]) -> None:
-        """Copy the project as it is now, without the paths `apart`."""
+    def freeze(self, extent: Extent) -> None:
+        """Copy the project as it is now."""
+
+    @property
+    def import_paths(self) -> list[str]:
+        """Where its Python looks for modules."""
+        return [*sys.path, *self.interpreter.import_paths]
 
     @property
     def interpreter(self) -> Interpreter:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import sysconfig
-from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from fewsweep_io.errors import InputError
 from fewsweep_io.user_code import OUR_PACKAGES
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._planning.importing import import_objective
-from orchestrator._planning.project import freeze, project_root
+from orchestrator._planning.project import Extent, freeze, named_neighbours, project_root
 from orchestrator.hooks import Hooks
 
 
@@ -34,12 +34,13 @@ class Objective(AnyObjective):
         self.root = source.parents[module_name.count(".") + (source.name == "__init__.py")]
         self._entry = source.relative_to(self.root).parts[0]  # its package, or its file
 
-    def freeze(self, apart: Collection[Path]) -> None:
+    def freeze(self, extent: Extent) -> None:
         if self._entry in OUR_PACKAGES and self.root == Path(__file__).parents[2]:
             return
         installed = {Path(sysconfig.get_path(kind)) for kind in ("purelib", "platlib", "stdlib")}
         if self.root in installed or self.root.name in ("site-packages", "dist-packages"):
-            self.project = freeze(self.root, [self.root / self._entry], apart, only=self._entry)
+            self.project = freeze(self.root, replace(extent, entered=[self.root / self._entry], only=self._entry))
         else:
             around = [Path.cwd()] if self.root.is_relative_to(Path.cwd()) else []
-            self.project = freeze(project_root(self.root, around), [self.root / self._entry, Path.cwd()], apart)
+            root, entered = project_root(self.root, around), [self.root / self._entry, Path.cwd()]
+            self.project = freeze(root, replace(extent, entered=entered, neighbours=named_neighbours(root, Path.cwd())))

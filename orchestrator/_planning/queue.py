@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from orchestrator._planning.edits import StoredRuns, age, group_of
+from orchestrator._planning.edits import StoredRuns
 from orchestrator._planning.plan import Plan
 from orchestrator._planning.planner import Planner
 from orchestrator._planning.versions import Versions
@@ -53,15 +53,9 @@ class RunQueue:
 
     def vouch_for(self, named: Mapping[str, list[Any]]) -> None:
         """Keep the earlier code's runs in the cells with these levels, without a repeat."""
-        levels, runs = {cell.name: cell.levels for cell in self.plan.cells}, sorted(self.records.values(), key=age)
-        newest = {run.key: run for run in runs if not self.versions.is_current(run.code_version)}
-        groups = {
-            group_of(run)
-            for run in newest.values()
-            if matches(dict.fromkeys(named) | levels.get(run.cell, run.levels), named)
-        }
-        if new := groups - self.versions.unchanged:
-            self.versions.vouch_for(new)
+        levels, runs = {cell.name: cell.levels for cell in self.plan.cells}, self.records.values()
+        unknown = dict.fromkeys(named)  # for a run from before a factor was added
+        if self.versions.vouch_for(run for run in runs if matches(unknown | levels.get(run.cell, run.levels), named)):
             self.plan_again()
 
     @property
@@ -73,8 +67,8 @@ class RunQueue:
     @property
     def unchecked_cells(self) -> list[str]:
         """Those with runs that count on the user's word alone."""
-        vouched, runs = self.versions.unchanged, (self.records.get(place.run_id) for place in self.planner.places)
-        return list(dict.fromkeys(run.cell for run in runs if run and group_of(run) in vouched))
+        vouched = self.versions.unchanged
+        return list(dict.fromkeys(place.cell for place in self.planner.places if place.run_id in vouched))
 
     def has_work(self) -> bool:
         """Whether a run can start now."""

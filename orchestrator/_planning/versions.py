@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import io
-import os
 import re
 import tomllib
 import warnings
@@ -15,20 +14,24 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from orchestrator._planning.environment import git_state
+from orchestrator._planning.environment import git_ignored, git_state
 from orchestrator._planning.hooked import AnyObjective
+from orchestrator._planning.mentions import imported_by, would_be_read
 from orchestrator._planning.project import is_code, is_source
 from orchestrator._storage.ids import digest
-from orchestrator._storage.records import CodeVersion
+from orchestrator._storage.records import CodeVersion, Record
 from orchestrator._storage.store import Store
 
 # An output folder gets passed on, so these stay out of it.
-_PRIVATE = re.compile(r"(?i)(^|/)\.|secret|credential|passw|(^|[\W_])(keys?|tokens?|auth|env)([\W_]|$)")
+_PRIVATE = re.compile(r"(?i)(^|/)\.|secret|credential|passw|api.?key|rclone")
+_PRIVATE_CONFIGURATION = re.compile(r"(?i)(^|[\W_])(keys?|tokens?|auth|env)([\W_]|$)")
 
 
 class Versions:
-    def __init__(self, objective: AnyObjective, store: Store) -> None:
-        self._objective, self._project, self._store = objective, objective.project, store
+    """`counted` holds the runs of the folder's last plan."""
+
+    def __init__(self, objective: AnyObjective, store: Store, counted: Iterable[Record]) -> None:
+        self._objective, self._project, self._store, self._counted = objective, objective.project, store, list(counted)
         self.current, self._stored = objective.version, store.code_versions()
         self._changes: dict[str, list[str]] = {}
         self._is_saved = self.current in self._stored
@@ -43,40 +46,42 @@ class Versions:
         return {self.current, *names, *(other for name in names for other in self._stored[name].same_as)}
 
     def changes(self, version: str) -> list[str]:
-        """The files that this version's runs have read, and that differ now in more than their comments.
-
-        A new file counts if their code has its name, as in an import that used to fail.
-        """
+        """The files on which this version's runs depend, and that differ now in more than their comments."""
         stored = self._stored.get(version) or next((v for v in self._stored.values() if version in v.same_as), None)
-        if stored is None or self._project is None:
+        if stored is None or (project := self._project) is None:
             return []
         if version not in self._changes:
-            now, read = self._project.hashes, stored.files if stored.read is None else stored.read
-            outside = [name for name in stored.files if Path(name).is_absolute()]
-            edited = [name for name in sorted({*read, *outside}) if stored.files.get(name) not in (None, now.get(name))]
-            before, after = archived(self._store, stored, edited) if edited else {}, self._project.copied
-            self._changes[version] = [
-                name
-                for name in edited
-                if not (name in before and name in after and _mean_the_same(name, before[name], after[name].content))
-            ]
-            if added := [name for name in now.keys() - stored.files.keys() if is_source(name)]:
-                code = (after[name].content for name in read if name in after and is_code(name))
-                words = {word for content in code for word in re.findall(rb"\w+", content)}
-                self._changes[version] += sorted(name for name in added if _stem(name) in words)
+            now, read = project.hashes, set(stored.files if stored.read is None else stored.read)
+            edited = {name for name, old in stored.files.items() if old != now.get(name)}
+            if unread := set(filter(is_code, edited - read)):  # perhaps imported past the copy, from the project itself
+                read |= imported_by(project, read) if any(map(is_code, read)) else unread
+            edited = {name for name in edited if name in read or Path(name).is_absolute()}
+            before, after = archived(self._store, stored, edited) if edited else {}, project.copied
+            same = {n for n in before.keys() & after.keys() if _mean_the_same(n, before[n], after[n].content)}
+            added = now.keys() - stored.files.keys()
+            self._changes[version] = sorted(edited - same) + (would_be_read(project, read, added) if added else [])
         return self._changes[version]
 
     @property
-    def unchanged(self) -> set[tuple[str, str]]:
-        """Each earlier version with a cell that the user has vouched for."""
-        files = [self._stored[name] for name in self.equal if name in self._stored]
-        return {(version, cell) for file in files for version, cells in file.unchanged.items() for cell in cells}
+    def unchanged(self) -> set[str]:
+        """The runs of other code that the user has vouched for."""
+        return {run_id for name in self.equal & self._stored.keys() for run_id in self._stored[name].unchanged}
 
-    def vouch_for(self, groups: Iterable[tuple[str, str]]) -> None:
-        cells = {version: list(names) for version, names in self._own.unchanged.items()}
-        for version, cell in sorted(groups):
-            cells.setdefault(version, []).append(cell)
-        self._change(unchanged=cells, read=self._read_by(cells))
+    def vouch_for(self, runs: Iterable[Record]) -> bool:
+        """For those that counted before the edit. Returns whether any is new."""
+        earlier = {run_id for name in self.equal & self._stored.keys() for run_id in self._stored[name].earlier}
+        earlier = {*earlier, *self._earlier} - self.unchanged
+        if new := [run for run in runs if run.run_id in earlier]:
+            ids, read = (
+                {*self._own.unchanged, *(run.run_id for run in new)},
+                self._read_by({r.code_version for r in new}),
+            )
+            self._change(unchanged=sorted(ids), read=read)
+        return bool(new)
+
+    @property
+    def _earlier(self) -> list[str]:
+        return [run.run_id for run in self._counted if not self.is_current(run.code_version)]
 
     def adopt(self, names: Iterable[str]) -> None:
         """Take these as further names of the current version."""
@@ -112,13 +117,17 @@ class Versions:
                 git_commit=commit,
                 git_uncommitted=uncommitted,
                 packages=self._objective.interpreter.packages,
+                earlier=self._earlier,
             )
         return self._stored[self.current]
 
     @cached_property
     def _public_sources(self) -> list[str]:
-        names = self._project.copied if self._project else ()
-        return [name for name in names if is_code(name) or (is_source(name) and not _PRIVATE.search(name))]
+        assert self._project is not None
+        names = [name for name in self._project.copied if is_source(name) and not _PRIVATE.search(name)]
+        others = [name for name in names if not is_code(name)]
+        private = {*filter(_PRIVATE_CONFIGURATION.search, others), *git_ignored(self._project.root, others)}
+        return [name for name in names if name not in private]
 
     def save(self) -> None:
         if self._project is None or self._is_saved:
@@ -141,11 +150,6 @@ def archived(store: Store, version: CodeVersion, names: Iterable[str]) -> dict[s
         return {}
 
 
-def _stem(name: str) -> bytes:
-    path = Path(name)
-    return os.fsencode(path.parent.name if path.stem == "__init__" else path.stem)
-
-
 def _mean_the_same(name: str, a: bytes, b: bytes) -> bool:
     def meaning(content: bytes) -> object:
         match Path(name).suffix.lower():
@@ -153,7 +157,8 @@ def _mean_the_same(name: str, a: bytes, b: bytes) -> bool:
                 return ast.dump(ast.parse(content))
             case ".yaml" | ".yml":
                 events, parts = YAML(typ="safe", pure=True).parse(content), ("value", "tag", "anchor", "style")
-                return [[type(event), *(getattr(event, part, None) for part in parts)] for event in events]
+                nodes = [[type(event), *(getattr(event, part, None) for part in parts)] for event in events]
+                return nodes, re.findall(rb"#\s*@package.*", content)  # which Hydra obeys
             case ".toml":
                 return repr(tomllib.loads(content.decode()))
             case ".sh" | ".bash" if b"<<" not in content:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -34,6 +35,7 @@ from orchestrator._storage.records import Job, Record
 from orchestrator._storage.scratch import remove_abandoned, scratch_folder
 
 _LOOK_SECONDS, _CHUNK, _MOST_CHUNKS = 0.25, 1 << 16, 32  # no pipe holds more than these chunks
+_MISSING = re.compile(r"(?i)no such file|not ?found|not exist")
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; from orchestrator._running.objective_process import main; "
     "main(int(sys.argv[1]))"
@@ -91,7 +93,7 @@ class Worker:
         self._storage, self._gpus, self._mark = storage, gpus, uuid.uuid4().hex
         self._child: _Child | None = None
         self._held = contextlib.ExitStack()
-        self._is_open = False
+        self._is_open = self._has_lost_files = self._restarts = False  # the last: its child, after every run
 
     def _open(self) -> None:
         if self._is_open:
@@ -116,8 +118,14 @@ class Worker:
             outcome = self._attempt(job, tell)
             differences = self._workspace.look()
             self._tell_reads(tell)
-            if self._downloads.were_rewritten():
+            misses_a_file = bool(outcome.record and _MISSING.search(outcome.record.error or ""))
+            if misses_a_file and self._has_lost_files and not outcome.cold:  # which the process made, and remembers
+                self._restarts, outcome = True, Outcome()
+            elif self._downloads.withdraw(misses_a_file):
                 outcome = Outcome()
+            self._has_lost_files |= bool(differences) and self._context.command is None
+            if self._restarts:
+                self._end_child(tell)
             if (record := outcome.record) and not outcome.killed:
                 parts = (self._context, self._workspace.paths, differences, self._downloads, self._storage.write)
                 outcome = replace(outcome, record=keep_outputs(job, record, *parts))

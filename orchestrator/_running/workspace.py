@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator._planning.project import Project, looks_like_output
+from orchestrator._planning.project import Project, is_source, looks_like_output
 from orchestrator._running.context import Context
 
 _NEVER = 10**9  # an access time, in nanoseconds
@@ -78,8 +78,13 @@ class Workspace:
     def _at(self, real: Path) -> Path:
         return self._mirror / real.relative_to(real.anchor)
 
+    def _path(self, name: str) -> Path:
+        return Path(os.path.normpath(self._root / name))
+
     def _build(self, project: Project, working_directory: Path) -> None:
         self._root, left = self._at(project.root), _OUTPUT_BYTES
+        names = [*project.folders, *project.copied, *project.linked, *project.shared, *project.aliases]
+        neighbours = {self._path(name) for name in names if name.startswith("../")}
         around = {*project.root.parents, *working_directory.parents, working_directory, project.root}
         for real in sorted(path for path in around if path == project.root or not path.is_relative_to(project.root)):
             self._at(real).mkdir(parents=True, exist_ok=True)
@@ -88,17 +93,21 @@ class Workspace:
                 self._expected[str(self._at(real.parent))][real.name] = None
             if real != project.root and os.access(real, os.R_OK):
                 for path in itertools.islice(real.iterdir(), _MOST_NEIGHBOURS):
-                    if path not in around and not self._mirror.is_relative_to(path):
+                    if (
+                        path not in around
+                        and self._at(path) not in neighbours
+                        and not self._mirror.is_relative_to(path)
+                    ):
                         self._outside[str(self._at(path))] = path
                         self._expected[str(self._at(real))][path.name] = None
                         self._at(path).symlink_to(path)
         for name in project.folders:
-            self._expected[str(self._root / name)] = {}
+            self._expected[str(self._path(name))] = {}
         for name in sorted(filter(looks_like_output, project.linked), key=project.linked.__getitem__):
             if (left := left - project.linked[name]) >= 0:
                 self._private.add(name)
-        for name in (*project.folders, *project.copied, *project.linked, *project.shared):
-            folder, _, base = f"{self._root}/{name}".rpartition("/")
+        for name in names:
+            folder, base = os.path.split(self._path(name))
             self._expected[folder][base] = name
             self._place(name)
         probe = self._mirror.parent / "probe"
@@ -115,15 +124,17 @@ class Workspace:
 
     def _place(self, name: str) -> None:
         assert self._project is not None
-        path = self._root / name
+        path = self._path(name)
         if str(path) in self._expected:
-            path.mkdir()
+            path.mkdir(exist_ok=True)
             return
         if frozen := self._project.copied.get(name):
             path.write_bytes(frozen.content)
             path.chmod(frozen.mode)
         elif name in self._private and self._source(name).exists():
             shutil.copy2(self._source(name), path)
+        elif name in self._project.aliases:
+            path.symlink_to(self._path(self._project.aliases[name]))
         else:
             path.symlink_to(self._source(name))
         modified = frozen.modified_ns if frozen else path.lstat().st_mtime_ns
@@ -141,13 +152,16 @@ class Workspace:
             yield from ((Path(folder, new), True) for new in entries.keys() - expected.keys() - {"__pycache__"})
             for base, name in expected.items():
                 if (entry := entries.get(base)) is None:
+                    if name and is_source(name):
+                        self._read.add(name)
                     yield Path(folder, base), False
                 elif name not in self._stamps:
-                    if entry.is_symlink() == (entry.path in self._expected):
+                    if entry.is_symlink() == (entry.path in self._expected):  # a folder for a link, or the reverse
                         yield Path(entry), False
                 elif _stamp(status := entry.stat(follow_symlinks=False)) != self._stamps[name]:
-                    if _NEVER < status.st_atime_ns < status.st_mtime_ns and status.st_ino == self._stamps[name][2]:
-                        self._read.add(name)  # before it was written
+                    was_read = _NEVER < status.st_atime_ns < status.st_mtime_ns  # before it was written
+                    if is_source(name) or (was_read and status.st_ino == self._stamps[name][2]):
+                        self._read.add(name)
                     yield Path(entry), False
                 elif status.st_atime_ns != _NEVER:
                     self._read.add(name)
@@ -206,7 +220,7 @@ class Workspace:
                     is_written = fcntl.fcntl(self._leases[name], fcntl.F_GETLEASE) != fcntl.F_RDLCK
                 else:
                     is_written = _stamp(self._source(name).stat()) != original
-                if is_written and (name in self._read or (self._root / name).lstat().st_atime_ns != _NEVER):
+                if is_written and (name in self._read or (self._path(name)).lstat().st_atime_ns != _NEVER):
                     found.append(name)
                 elif is_written:  # by the user, who must not wait
                     del self._originals[name]
@@ -216,5 +230,5 @@ class Workspace:
 
     def make_private(self, name: str) -> None:
         self._private.add(name)
-        remove(self._root / name)
+        remove(self._path(name))
         self._place(name)

@@ -15,7 +15,7 @@ NEXT_ATTEMPT = b"\n--- fewsweep: another attempt at this run ---\n"  # in a log
 # The system's own words, and then PyTorch's for a checkpoint that did not fit.
 _FULL_DISK = ("No space left on device", "Disk quota exceeded", "PytorchStreamWriter failed writing")
 _TIMING = re.compile(
-    r"(^|_)((run|wall)?time|timestamp|s|secs?|seconds|ms|minutes|hours|speed|throughput|latency|elapsed|duration|eta|dt"
+    r"(^|_)((run|wall)?time|timestamp|s|secs?|seconds?|ms|minutes|hours|speed|throughput|latency|elapsed|duration|eta|dt"
     r"|mem|memory|fps|mfu|pid)(_|$)"
 )
 
@@ -126,7 +126,8 @@ class CodeVersion(Stored):
     git_uncommitted: bool
     packages: list[str]
     same_as: list[str] = []  # further names of this version
-    unchanged: dict[str, list[str]] = {}  # by earlier version, the cells that the user says the edit left alone
+    earlier: list[str] = []  # the runs of other code that counted when it came
+    unchanged: list[str] = []  # those among them that the user says the edit left alone
 
 
 class Heartbeat(Stored):

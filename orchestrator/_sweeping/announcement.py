@@ -28,6 +28,9 @@ def announce(sweep: Sweep) -> None:
     for data in plan.datasets:
         if data.name:
             print(f"Data    {data.name}", *data.notes, sep="\n        ")
+    if project := plan.objective.project:
+        shared = f" All runs share {_listed([f'{name}/' for name in project.datasets], ', ')}." * bool(project.datasets)
+        print(f"Project {project.root}: runs work in a copy of its {len(project.hashes):,} files.{shared}")
     if queue.repeats:
         print(_wrapped("Edit", _coming_check(queue)))
     to_do = sum(planned - done for done, planned in planner.counts().values())
@@ -76,7 +79,8 @@ class EditNews(Observer):
         text = f"{len(doubted) - len(gone):,} runs stay, since their cells gave the same numbers."
         if gone:
             cells = _listed(list(dict.fromkeys(run.cell for run in gone)), "; ")
-            text += f" {len(gone):,} are superseded and done again, in: {cells}."
+            names = _listed(list(self._queue.stored.differing), ", ") or "their parameters"
+            text += f" {len(gone):,} are superseded and done again, in: {cells}. They differ in {names}."
         self._say(_wrapped("Edit", text))
 
 

@@ -12,6 +12,7 @@ from orchestrator._planning.journal import write_studies
 from orchestrator._planning.manifest import manifest
 from orchestrator._planning.objective import Objective
 from orchestrator._planning.plan import Plan
+from orchestrator._planning.project import Extent
 from orchestrator._planning.queue import RunQueue
 from orchestrator._planning.versions import Versions
 from orchestrator._running.command.objective import CommandObjective
@@ -58,9 +59,8 @@ class Sweep:
         self.store = Store(options.out or default_out(self.plan, self.name, self.budget))
         self.store.check_ours()
         data = [data.bundle.root / data.bundle.entry for data in self.plan.all_data if data.bundle]
-        objective.freeze(
-            [path.resolve(), *(Path(os.path.normpath(p)) for p in data), *filter(None, [self.store.folder])]
-        )
+        shared = [path.resolve(), *(Path(os.path.normpath(place)) for place in data)]
+        objective.freeze(Extent(shared=shared, left_out=filter(None, [self.store.folder])))
         self._equal_versions = {objective.version}
         self._modules = objective.modules(self.plan.variants())
 
@@ -68,7 +68,8 @@ class Sweep:
         """Only the holder of the output's lock may be `writing`."""
         store, plan, objective = self.store, self.plan, self.plan.objective
         records, proposals, stored = store.records(), store.proposals(), store.load(MANIFEST, Manifest)
-        versions = Versions(objective, store)
+        placed = (records.get(place.run_id) for place in (stored.places if stored else ()))
+        versions = Versions(objective, store, filter(None, placed))
         plan.recognise_data(records.values(), stored)
         plan.keep_design(records.values())
         if writing:
@@ -144,7 +145,7 @@ class Sweep:
         imports = [] if command else [*[objective.root] * bool(project), objective.folder or Path.cwd(), Path.cwd()]
         if project is not None:
             ours = {project.root, *(project.root / name for name in project.folders)}
-            imports += [path for path in map(Path, objective.interpreter.import_paths) if path in ours]
+            imports += [path for path in (Path(path).resolve() for path in objective.import_paths) if path in ours]
         return Context(
             objective_name=objective.name,
             revision=objective.hooks.revision,

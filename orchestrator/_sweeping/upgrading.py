@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from orchestrator._planning.hooked import AnyObjective
+from orchestrator._planning.mentions import imported_by
 from orchestrator._running.command.objective import arguments_of
 from orchestrator._storage.ids import digest, digest_files
 from orchestrator._storage.manifest import Manifest
@@ -25,7 +26,14 @@ def versions_of_this_code(records: Iterable[Record], manifest: Manifest, objecti
         for name in (name for name in names if not paths.isdisjoint([root / name, *(root / name).parents])):
             kinds[entry, Path(name).suffix].append(name)
     parts = {digest_files(root, group) for group in ([], names, *kinds.values(), *([name] for name in names))}
-    return {record.code_version for record in records if record.made_by(parts)}
+    # What a program imported was not always hashed. Its time of change must then tell.
+    project = objective.project
+    assert project is not None
+    hashed = {os.path.relpath(root / name, project.root) for name in names}
+    changed = max((project.copied[name].modified_ns / 1e9 for name in imported_by(project, hashed) - hashed), default=0)
+    runs = list(records)
+    older = {run.code_version for run in runs if (run.started_at or 0) < changed}
+    return {run.code_version for run in runs if run.made_by(parts)} - older
 
 
 def with_keys(

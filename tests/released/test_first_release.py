@@ -9,7 +9,7 @@ import pytest
 
 from learners import predict
 from orchestrator import analysis, export, report, status
-from tests.orchestrator.fixtures import simulate
+from tests.orchestrator.fixtures import simulate, sweep_in
 from tests.released.photographs import write_photographs
 
 RELEASED = Path(__file__).with_name("1")
@@ -104,3 +104,8 @@ def test_a_commands_folder_is_checked_if_its_program_has_changed(command):
     with (command / "fit.py").open("a") as file:
         file.write("print('done')\n")
     assert len(simulate(command)) == 2 and len(analysis.load(command / "out").finals) == 6
+
+
+def test_a_commands_folder_is_checked_if_a_module_that_it_imports_is_newer_than_its_runs(command):
+    (command / "random.py").write_text("from _random import Random as Base\nclass Random(Base): gauss = lambda *_: 0")
+    assert sweep_in(command).open(writing=False).queue.repeats

@@ -9,7 +9,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from orchestrator._planning.checks import check_names
 from orchestrator._planning.data import Data
 from orchestrator._planning.environment import Interpreter, interpreter
 from orchestrator._planning.hooked import AnyObjective
-from orchestrator._planning.project import freeze, is_code, project_root, sampled_hash
+from orchestrator._planning.project import Extent, freeze, is_code, named_neighbours, project_root, sampled_hash
 from orchestrator._planning.scripts.spellings import spellings
 from orchestrator._running.command import files
 from orchestrator._running.command.metrics import MetricError, Reader, Source
@@ -30,7 +30,7 @@ from orchestrator._running.execute import Killed
 from orchestrator._running.run import Run
 from orchestrator._running.workspace import Paths
 from orchestrator._storage.columns import FIXED_COLUMNS
-from orchestrator._storage.ids import digest
+from orchestrator._storage.ids import digest, digest_files
 from orchestrator._storage.records import tells_of_full_disk
 from orchestrator.hooks import Hooks
 from search_spaces import JSON_LINES, OF_THE_RUN, SPLIT_SEED, Metric, Space, Spelling, Template, Word
@@ -125,7 +125,7 @@ class CommandObjective(AnyObjective):
 
     # Planning.
 
-    def freeze(self, apart: Collection[Path]) -> None:
+    def freeze(self, extent: Extent) -> None:
         code = [path for path in self._wanted_files if is_code(path.name)]
         written = [word.written for word in self._template.words]
         root = project_root(self.root, [path for path in code if str(path) not in written])
@@ -137,11 +137,12 @@ class CommandObjective(AnyObjective):
                     f"metrics: all runs would write to {word.written}. Let the program write it into {{folder}}, or to "
                     "a relative path."
                 )
-        self.project = project = freeze(root, entered, apart)
-        project.hashes |= {str(path): sampled_hash(path) for path in code if not path.is_relative_to(root)}
+        neighbours = named_neighbours(root, self.root, self.command.text)
+        self.project = project = freeze(root, replace(extent, entered=entered, neighbours=neighbours))
+        project.hashes |= {str(path): digest_files(root, [str(path)]) for path in code if not path.is_relative_to(root)}
         inside = (str(path.relative_to(root)) for path in self._wanted_files if path.is_relative_to(root))
         if large := tuple(sorted(name for name in inside if name not in project.copied)):
-            key = digest({name: sampled_hash(root / name) for name in large})
+            key = digest({name: project.hashes.get(name) or sampled_hash(root / name) for name in large})
             self.command = replace(self.command, large_files=Bundle(root, large, key))
 
     @cached_property
@@ -150,6 +151,13 @@ class CommandObjective(AnyObjective):
         name = next((word for word in words if re.fullmatch(r"python[\d.]*", os.path.basename(word))), "python")
         found = shutil.which(self.root / name if "/" in name else name, path=search_path())
         return interpreter(str(found or sys.executable))
+
+    @property
+    def import_paths(self) -> list[str]:
+        """Also those of the project's own environments, which a wrapper may activate."""
+        folders = [self.project.root / name for name in self.project.shared] if self.project else []
+        pythons = [str(folder / "bin/python") for folder in folders if os.path.exists(folder / "pyvenv.cfg")]
+        return [path for python in (self.interpreter, *map(interpreter, pythons)) for path in python.import_paths]
 
     def prepare(self, data: str | None, settings: Mapping[str, Any]) -> Data:
         passes_data = self._uses("data") and "data" not in self.command.settings

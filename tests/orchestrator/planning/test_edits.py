@@ -15,7 +15,7 @@ import random, time
 
 def train(settings, run):
     score = {score} - abs(settings.get("x", 0.3) - 0.3) + random.Random(run.seed).gauss(0, 0.01)
-    return {{"val_top1": score, "test_top1": {test}, "train_time": time.time()}}
+    return {{"val_top1": score, "test_top1": {test}, "eval_samples_per_second": time.time()}}
 """
 
 
@@ -82,6 +82,45 @@ def test_the_user_may_vouch_for_cells_and_the_report_records_it(tmp_path):
     assert simulate(tmp_path) == [] and "as --unchanged asked, without a check: a=0." in said(tmp_path / "out")
 
 
+def test_vouching_brings_back_nothing_that_an_earlier_edit_superseded(tmp_path):
+    simulate(edited(tmp_path, seeds=4))
+    simulate(edited(tmp_path, "0.8"))
+    assert simulate(edited(tmp_path, "0.8 + 0"), "--unchanged", "all") == []
+    assert set(numbers(tmp_path / "out").val_top1.round(1)) == {0.8}
+
+
+def test_the_user_may_vouch_after_the_repeats_have_differed(tmp_path):
+    simulate(edited(tmp_path, "random.random()"))
+    before = list(numbers(tmp_path / "out").run_id)
+    simulate(edited(tmp_path, "random.random() + 0"), stop_after=3)
+    assert simulate(tmp_path, "--unchanged", "all") == [] and list(numbers(tmp_path / "out").run_id) == before
+
+
+@pytest.mark.parametrize(
+    ("script", "name", "before", "after"),
+    [
+        ("cat data/*.csv", "data/2.csv", None, "7"),
+        ("cat data/1.csv more.txt", "more.txt", None, "7"),
+        ("cat data/big", "data/big", "1" + " " * 2_000_000, "1" + " " * 300_000 + "7" + " " * 1_699_999),
+        ("sed -i s/x/y/ c.yaml; cat c.yaml", "c.yaml", "1", "17"),
+        ("sh alias/step.sh", "common/step.sh", "echo 1", "echo 17"),
+        ("sh src/lib/step.sh", "src/lib/step.sh", "echo 1", "echo 17"),
+        ("sh PROJECT/common/step.sh", "common/step.sh", "echo 1", "echo 17"),
+    ],
+    ids=["a shard", "a named file", "a large file", "a replaced file", "a link", "beside images", "past the copy"],
+)
+def test_what_else_counts_as_an_edit(tmp_path, script, name, before, after):
+    program(tmp_path, f"echo acc: $( ({script}) 2>/dev/null | tr -d ' \\n')".replace("PROJECT", str(tmp_path)))
+    images = {f"src/images/{index}": "" for index in range(1001)} if "src" in name else {}
+    for file, text in {"data/1.csv": "1", "common/x": "", **images, **({name: before} if before else {})}.items():
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(text)
+    (tmp_path / "alias").symlink_to("common")
+    simulate(tmp_path)
+    (tmp_path / name).write_text(after)
+    assert len(simulate(tmp_path)) == 1 and list(numbers(tmp_path / "out").acc) == [17]
+
+
 def test_an_edit_mends_failed_runs_without_being_asked(tmp_path):
     simulate(edited(tmp_path, "1 / settings['a']"))
     assert len(simulate(edited(tmp_path, "1"))) == 3 + 1 and set(numbers(tmp_path / "out").status) == {"ok"}
@@ -135,6 +174,7 @@ def test_comments_and_files_that_no_run_reads_cost_nothing(tmp_path):
         ("a.yaml", "a: 1", "a: '1'", False),
         ("a.yaml", "a: !x 1", "a: !y 1", False),
         ("a.yaml", "[&p 1, &q 2, *p]", "[&p 1, &q 2, *q]", False),
+        ("a.yaml", "a: 1", "# @package _global_\na: 1", False),
         ("a.toml", "a = 1", "a = 1 # one", True),
         ("a.sh", "echo", "# say\necho", True),
         ("a.sh", "cat <<E\n# one\nE", "cat <<E\n# two\nE", False),

@@ -55,24 +55,60 @@ def test_large_data_is_not_copied_and_a_large_file_is_not_written_through(tmp_pa
 def test_a_download_is_handed_on_and_a_cache_that_depends_on_a_level_only_within_it(tmp_path, place, kilobytes):
     script = f"""[ -e {place} ] || {{ echo >> {tmp_path}/fetched; mkdir {place}
     head -c {kilobytes}k /dev/zero > {place}/x; }}
-    [ -e cache.txt ] || echo $1 > cache.txt; [ -e cached_seed ] || echo $2 > cached_seed
-    [ $(cat cached_seed) = $2 ] && [ -s {place}/x ] && echo acc: $(cat cache.txt)"""
+    [ -e data.txt ] || echo $1 > data.txt; [ -e {place}/split ] || echo $(($2 % 2)) > {place}/split; echo > model.pt
+    [ $(cat {place}/split) = $(($2 % 2)) ] && [ -s {place}/x ] && echo acc: $(cat data.txt)"""
     folder = program(tmp_path / "project", script, factors={"a": [1, 5]}, seeds=4)
     simulate(folder)
     assert list(numbers(folder / "out").acc) == [1] * 4 + [5] * 4
     assert len((tmp_path / "fetched").read_text()) == 2 and not (folder / place).exists()
+    assert len(list(folder.glob("out/files/*/model.pt"))) == 8
+
+
+def test_what_is_handed_on_goes_with_the_command_and_reaches_no_cell_that_would_make_another(tmp_path):
+    script = "[ -e data.txt ] || echo $(($1 + $2 * $3)) > data.txt; echo acc: $(cat data.txt)"
+    for base in (10, 50):
+        simulate(program(tmp_path, script, f"{base} {{a}} {{b}} {{seed}}", factors={"a": [0, 1], "b": [0, 1]}, seeds=3))
+        assert list(numbers(tmp_path / "out").acc) == [base] * 9 + [base + 1] * 3
+
+
+def test_a_named_neighbour_an_output_beside_many_files_and_the_sweeps_own_folder_are_private(tmp_path):
+    places = ["../models/model.txt", "exp/best.pt", "out/ckpt.pt"]
+    script = f"mkdir -p out; set {' '.join(places)}; for file; do echo 1 >> $file; done; echo acc: $(cat $@ | wc -l)"
+    folder = program(tmp_path / "project", script)
+    for name in (*places[:2], *(f"exp/samples/{index}" for index in range(project.MANY_FILES + 1))):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("mine\n")
+    simulate(folder)
+    simulate(folder, "--seeds", "3")
+    assert list(numbers(folder / "out").acc) == [5] * 3 and {(folder / n).read_text() for n in places[:2]} == {"mine\n"}
+
+
+def test_a_function_that_remembers_its_files_gets_a_fresh_process(tmp_path, monkeypatch):
+    source = """
+import functools
+@functools.cache
+def prepared():
+    open("made.txt", "w").close()
+    return "made.txt"
+def train(settings, run):
+    return dict.fromkeys(["val_top1", "test_top1"], len(open(prepared()).read()))"""
+    monkeypatch.chdir(with_hooks(tmp_path, source, seeds=1))
+    simulate(tmp_path, isolated=True)
+    assert list(numbers("out").status) == ["ok"] * 2
 
 
 def test_an_edit_during_a_sweep_changes_none_of_its_runs_and_the_copy_is_stored(tmp_path, monkeypatch):
     folder = tmp_path / "repository"
     (folder / "src/lib").mkdir(parents=True)
     (folder / "src/lib/__init__.py").write_text("SCORE = 1")
-    (folder / "secrets.yaml").write_text("key: 1234")
+    for name in ("secrets.yaml", "api_keys.py", ".env.sh", "local.yaml", ".gitignore"):
+        (folder / name).write_text("local.yaml")
     script = f"echo 'SCORE = 2' > {folder}/src/lib/__init__.py; python -c 'import lib; print(\"acc:\", lib.SCORE)'"
     program(folder / "studies", script, seeds=3)
     for command in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m test"):
         subprocess.run(["git", *command.split()], cwd=folder, check=True, capture_output=True)
-    monkeypatch.setenv("PYTHONPATH", str(folder / "src"))
+    (tmp_path / "home").symlink_to(folder)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "home/src"))
     interpreter.cache_clear()
     simulate(folder / "studies")
     interpreter.cache_clear()
@@ -83,7 +119,7 @@ def test_an_edit_during_a_sweep_changes_none_of_its_runs_and_the_copy_is_stored(
     assert version.git_commit == commit and f"pytest=={pytest.__version__}" in version.packages
     assert version.read == ["src/lib/__init__.py", "studies/fit.sh"]
     with zipfile.ZipFile(out / version.archive) as copy:
-        assert copy.read("src/lib/__init__.py") == b"SCORE = 1" and "secrets.yaml" not in copy.namelist()
+        assert copy.read("src/lib/__init__.py") == b"SCORE = 1" and len(copy.namelist()) == 2
 
 
 def test_a_function_gets_a_working_directory_of_its_own_too(tmp_path, monkeypatch):
