@@ -8,3 +8,4 @@ factors:
   standardise: [false, true]
 tune: {trials: 6, startup_trials: 3, params: {lr: {low: 0.01, high: 0.5, log: true}}}
 seeds: 5
+shared_seeds: true  # this program's seed also draws its data

@@ -8,3 +8,4 @@ factors:
   layers: [[8], [64], [64, 64]]
   activation: [tanh, relu]
 seeds: 5
+shared_seeds: true  # this program's seed also draws its data

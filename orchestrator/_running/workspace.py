@@ -12,6 +12,7 @@ import itertools
 import os
 import shutil
 import signal
+import stat
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -141,33 +142,37 @@ class Workspace:
         os.utime(path, ns=(_NEVER, modified), follow_symlinks=False)
         self._stamps[name] = _stamp(path.lstat())
 
-    def _differences(self) -> Iterator[tuple[Path, bool]]:
+    def look(self) -> list[tuple[Path, bool]]:
         """What a run has added, changed or removed, each with whether it is new. Notes what was read on the way."""
+        found = []
         for folder, expected in self._expected.items():
             try:
-                with os.scandir(folder) as listing:
-                    entries = {entry.name: entry for entry in listing}
+                descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             except OSError:
-                entries = {}
-            yield from ((Path(folder, new), True) for new in entries.keys() - expected.keys() - {"__pycache__"})
-            for base, name in expected.items():
-                if (entry := entries.get(base)) is None:
-                    if name and is_source(name):
-                        self._read.add(name)
-                    yield Path(folder, base), False
-                elif name not in self._stamps:
-                    if entry.is_symlink() == (entry.path in self._expected):  # a folder for a link, or the reverse
-                        yield Path(entry), False
-                elif _stamp(status := entry.stat(follow_symlinks=False)) != self._stamps[name]:
-                    was_read = _NEVER < status.st_atime_ns < status.st_mtime_ns  # before it was written
-                    if is_source(name) or (was_read and status.st_ino == self._stamps[name][2]):
-                        self._read.add(name)
-                    yield Path(entry), False
-                elif status.st_atime_ns != _NEVER:
-                    self._read.add(name)
+                found += [(Path(folder, base), False) for base in expected]
+                continue
+            try:
+                present = set(os.listdir(descriptor))
+                found += [(Path(folder, base), True) for base in present - expected.keys() - {"__pycache__"}]
+                for base, name in expected.items():
+                    status = os.lstat(base, dir_fd=descriptor) if base in present else None
+                    stamp = self._stamps.get(name or "")
+                    is_untouched = status and stamp and status.st_atime_ns == _NEVER and status.st_mtime_ns == stamp[0]
+                    if not is_untouched and self._differs(f"{folder}/{base}", name, status):
+                        found.append((Path(folder, base), False))
+            finally:
+                os.close(descriptor)
+        return found
 
-    def look(self) -> list[tuple[Path, bool]]:
-        return list(self._differences())
+    def _differs(self, path: str, name: str | None, status: os.stat_result | None) -> bool:
+        if name not in self._stamps:  # a folder, or a link out of the project
+            return status is None or stat.S_ISDIR(status.st_mode) != (path in self._expected)
+        differs = status is None or _stamp(status) != self._stamps[name]
+        is_same_file = status is not None and status.st_ino == self._stamps[name][2]
+        was_read_first = status is not None and is_same_file and _NEVER < status.st_atime_ns < status.st_mtime_ns
+        if not differs or was_read_first or is_source(name):
+            self._read.add(name)
+        return differs
 
     def newly_read(self) -> list[str] | None:
         """As of the last `look`. None if there is nothing to tell."""
