@@ -14,7 +14,7 @@ from orchestrator._storage.store import MANIFEST, Store
 
 def default_out(plan: Plan, name: str, budget: str | None) -> str:
     """Named after the data, unless a sweep of the same data under an earlier name has its folder there."""
-    data = list(plan.space.datasets) or [plan.datasets[0].name]
+    data = list(plan.space.datasets) or [plan.datasets[0].name or ""]
     out = Path("results", re.sub(r"[^\w.]+", "-", "-".join(filter(None, [name, *data, budget]))).strip("-"))
     if out.exists() or not plan.datasets[0].name:
         return str(out)
