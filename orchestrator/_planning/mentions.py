@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from orchestrator._planning.project import Project, is_code, is_source, looks_like_output
@@ -33,17 +33,17 @@ def imported_by(project: Project, names: Iterable[str]) -> set[str]:
     return found
 
 
-def would_be_read(project: Project, read: Iterable[str], added: Iterable[str]) -> list[str]:
-    """The `added` files that the files which were `read` name, and new data beside data of its kind that was read."""
+def would_be_read(project: Project, read: Iterable[str], added: Collection[str]) -> list[str]:
+    """The `added` files that those which were `read` name or import, and new data beside data that was read."""
     read = list(read)
     text = b"\n".join(project.copied[name].content for name in read if name in project.copied and is_source(name))
-    words = set(re.findall(rb"[\w.-]+", text)) | set(re.findall(rb"\w+", text))
+    named = {*re.findall(rb"[\w-]+\.[\w.]+", text), *re.findall(rb"[\"'/]([\w.-]+)(?=[\"'])", text)}
     kinds = {(Path(name).parent, Path(name).suffix) for name in read if not is_source(name)}
 
     def counts(name: str) -> bool:
+        is_named = os.fsencode((path := Path(name)).name) in named
         if is_source(name):
-            return _stem(name) in words
-        path = Path(name)
-        return not looks_like_output(name) and (os.fsencode(path.name) in words or (path.parent, path.suffix) in kinds)
+            return is_named
+        return not looks_like_output(name) and (is_named or (path.parent, path.suffix) in kinds)
 
-    return sorted(filter(counts, added))
+    return sorted({*filter(counts, added), *imported_by(project, read).intersection(added)})

@@ -36,7 +36,7 @@ def stored_hooks(snapshot: Snapshot, name: str) -> Hooks:
         is_namesake = loaded.partition(".")[0] == package or "-packages" not in file
         if is_namesake and loaded != "__main__" and not Path(file).is_relative_to(folder):
             del sys.modules[loaded]
-    sys.path.insert(0, str(folder))
+    sys.path[:] = [path for path in sys.path if path != str(folder)]  # so that it is put first
     return Objective(name, folder).hooks
 
 

@@ -124,7 +124,7 @@ def test_a_failed_study_blocks_nothing_else_and_failures_are_retried_on_request(
     simulate(tmp_path)
     assert Snapshot.load("out").failed_studies == ["mode=raises", "mode=nan"]
     assert numbers("out").groupby("status").size().to_dict() == {"ok": 8, "failed": 6, "diverged": 6}
-    (tmp_path / "mended").touch()
+    (tmp_path / ".mended").mkdir()
     assert simulate(tmp_path) == []
     assert len(simulate(tmp_path, "--retry-failed", "--only", "mode=raises")) == 8
     assert list(numbers("out", "superseded").status) == ["failed"] * 6

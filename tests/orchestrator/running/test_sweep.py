@@ -208,7 +208,7 @@ def test_a_sweep_whose_first_runs_all_fail_alike_stops(tmp_path, shared_ray):
     project = Project(tmp_path, shared_ray, seeds=10, fixed={"mode": "raises"})
     printed = project.sweep(status=1)
     assert "all failed alike" in printed and "toy.py" in printed and 5 <= len(project.stored()) < 20
-    (tmp_path / "mended").touch()
+    (tmp_path / ".mended").mkdir()
     project.sweep("--retry-failed")
     assert list(numbers(project.out).status) == ["ok"] * 20
 
