@@ -1,0 +1,1 @@
+"""How well tuning does, on stored tables of real trainings."""
