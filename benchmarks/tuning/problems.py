@@ -87,7 +87,7 @@ PROBLEMS = {
                 "rho": [0.3, 0.9],
                 "m_steps": [1, 2],
             },
-            seeds=2,
+            seeds=3,
             fixed={
                 "backbone": "conv4_flat",
                 "width": 16,

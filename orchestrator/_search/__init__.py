@@ -1,0 +1,1 @@
+"""Finished trials → the parameters to try next, and those of the final runs."""
