@@ -3,7 +3,6 @@ factors:
   batch_folding: [false, true]
 tune:
   trials: 4
-  startup_trials: 2
   per: [learner]
   params:
     lr: {low: 1e-3, high: 1e-2, log: true}

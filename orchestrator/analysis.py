@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ import pyarrow.parquet as pq
 
 from fewsweep_io.errors import InputError
 from orchestrator._planning.stored_objective import with_all_meanings
-from orchestrator._statistics import best, effects, percentages, runs, scales, steps, tuning
+from orchestrator._statistics import best, effects, parameters, percentages, runs, scales, steps, tuning
 from orchestrator._statistics.contrasts import Code
 from orchestrator._statistics.curves import Curves, curve_metric
 from orchestrator._statistics.design import Condition
@@ -63,8 +64,10 @@ class Analysis:
             for study in manifest.studies.values()
             for cell in study.cells_without_runs * (manifest.seeds if study.replicate is None else 1)
         ]
+        params = {name: study.params for name, study in manifest.studies.items()}
+        self.tuning = tuning.Tuning(self.space, manifest.meanings, params, [*snapshot.trials, *snapshot.finals])
         self.runs = runs.tabulate(
-            self.space, manifest.meanings, snapshot.finals, self.metric, manifest.seeds, never_tuned
+            self.space, manifest.meanings, snapshot.finals, self.metric, manifest.seeds, never_tuned, self.tuning.luck
         )
         if metric is not None and finished and not self.runs.runs:
             raise InputError(str(unknown("metric", metric, finished[0].metrics)))
@@ -111,9 +114,12 @@ class Analysis:
         return steps.removals(self.runs, self.scale, self.winner) if self.winner else []
 
     @cached_property
-    def trials(self) -> pd.DataFrame:
-        params = {name: study.params for name, study in self.manifest.studies.items()}
-        return tuning.trials(self.snapshot.trials, params, self.select, self.selecting.sign)
+    def influences(self) -> list[parameters.Influence]:
+        closed = {name: study.closed for name, study in self.manifest.studies.items()}
+        margin = self.scale.margin if same_quantity(self.select, self.metric) else None
+        return parameters.influences(
+            self.tuning, replace(self.selecting, margin=self.selecting.margin or margin), closed
+        )
 
     def values(self, code: Code, metric: str) -> list[float]:
         return [value for run in self.runs.by_cell.get(code, []) if (value := run.metrics.get(metric)) is not None]
@@ -251,8 +257,12 @@ class Analysis:
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame:
-        """A row per tuned parameter: the share of variance `explained`, and the studies whose best is at a bound."""
-        return tuning.sensitivity(self.trials)
+        """A row per tuned parameter and `condition`: the `finding`, and the `swing` from its best value to its worst.
+
+        `explained` is its share of the scores' variance. `best_at_low` and `best_at_high` count the studies that chose
+        an end of its range.
+        """
+        return parameters.sensitivity(self.design, self.influences)
 
     @cached_property
     def published(self) -> pd.DataFrame:

@@ -34,7 +34,9 @@ class Cell:
             scale = math.log if param.log else float
             return round((count - 1) * (scale(value) - scale(param.low)) / (scale(param.high) - scale(param.low)))
 
-        return tuple(nearest(p, values[n], size) for (n, p), size in zip(self.params.items(), self.runs.shape, strict=False))
+        return tuple(
+            nearest(p, values[n], size) for (n, p), size in zip(self.params.items(), self.runs.shape, strict=False)
+        )
 
     @cached_property
     def means(self) -> np.ndarray:
@@ -45,14 +47,14 @@ class Cell:
         return float(self.means.max() - (self.means.min() if values is None else self.means[self._index(values)]))
 
     def window(self, start: int, count: int) -> Cell:
-        """So many of the learning rates, under the names of the lowest ones. That moves the optimum and nothing else."""
+        """So many of the learning rates, under the names of the lowest ones. That only moves the optimum."""
         lr = self.params["lr"]
         high = lr.low * (lr.high / lr.low) ** ((count - 1) / (len(self.runs) - 1))
         params = self.params | {"lr": lr.model_copy(update={"high": high})}
         return replace(self, params=params, runs=self.runs[start : start + count])
 
     def scrambled(self, rng: np.random.Generator) -> Cell:
-        """With its parameters' axes exchanged in meaning: each runs backwards or not, and is shifted around at random."""
+        """With its optimum at a random place. Each axis is shifted, mirrored at its ends, and perhaps reversed."""
         runs = self.runs
         for axis, count in enumerate(runs.shape[:-2]):
             mirrored = np.concatenate([np.arange(count), np.arange(count - 2, 0, -1)])

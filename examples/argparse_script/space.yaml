@@ -6,6 +6,6 @@ margin: 0.002
 factors:
   degree: [3, 7]
   standardise: [false, true]
-tune: {trials: 6, startup_trials: 3, params: {lr: {low: 0.01, high: 0.5, log: true}}}
+tune: {trials: 6, params: {lr: {low: 0.01, high: 0.5, log: true}}}
 seeds: 5
 shared_seeds: true  # this program's seed also draws its data

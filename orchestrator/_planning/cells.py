@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from orchestrator._planning import search
 from orchestrator._planning.data import Data
+from orchestrator._search import samplers
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Settings
 from search_spaces import Metric, Param, Tune, label
@@ -34,11 +34,12 @@ class Study:
     tune: Tune
     metric: Metric
     subject: dict[str, Any]  # the identity of `cell` with its parameters at their defaults
+    closed: dict[str, list[str]]  # as in `PlannedStudy`
     replicate: int | None = None  # the one that it serves, under `repeat`
 
     @cached_property
     def id(self) -> str:
-        return digest([self.subject, search.identity(self.params, self.tune, self.metric)])
+        return digest([self.subject, samplers.identity(self.params, self.tune, self.metric)])
 
     @cached_property
     def name(self) -> str:

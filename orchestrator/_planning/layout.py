@@ -10,12 +10,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from fewsweep_io.errors import InputError
-from orchestrator._planning import search
 from orchestrator._planning.cells import Cell, Study
 from orchestrator._planning.checks import check_names
 from orchestrator._planning.datasets import Datasets
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._planning.ruled_out import Possible
+from orchestrator._search import samplers
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Settings
 from orchestrator.hooks import Hooks
@@ -89,8 +89,8 @@ class Layout:
         """The cells that have the levels `shared`, and their study if they have one."""
         host_levels, tune = self._host(shared, members), self._space.tune
         params = self._params(host_levels)
-        defaults = {name: search.default(param) for name, param in params.items()}
-        points = search.extremes(params) if tune.trials else []
+        defaults = {name: samplers.default(param) for name, param in params.items()}
+        points = samplers.extremes(params) if tune.trials else []
         host = self._cell(host_levels, defaults, points) if points else None
         cells = []
         for levels in members:
@@ -101,8 +101,10 @@ class Layout:
                     raise
         if host and (params := self._effective(params, host, cells)):
             subject = self._objective.identity(self._resolve(host, {}), host.data)
-            trials = search.trial_count(params, tune)
-            self.studies.append(Study(shared, host, tuple(cells), params, trials, tune, self._space.metric, subject))
+            trials = samplers.trial_count(params, tune)
+            closed = {name: ends for name, param in params.items() if (ends := self._closed(host, name, param))}
+            metric = self._space.metric
+            self.studies.append(Study(shared, host, tuple(cells), params, trials, tune, metric, subject, closed))
         self._cells |= {cell.name: cell for cell in cells}
 
     def _params(self, levels: Settings) -> dict[str, Param]:
@@ -124,7 +126,9 @@ class Layout:
 
         def matters(cell: Cell, name: str) -> bool:
             try:
-                return len({digest(self._resolve(cell, point)) for point in search.extremes({name: params[name]})}) > 1
+                return (
+                    len({digest(self._resolve(cell, point)) for point in samplers.extremes({name: params[name]})}) > 1
+                )
             except InputError:
                 return True
 
@@ -136,6 +140,19 @@ class Layout:
                     "Add the factor that turns it on to tune.per."
                 )
         return kept
+
+    def _closed(self, cell: Cell, name: str, param: Param) -> list[str]:
+        """The ends that the data has narrowed, or beyond which the objective refuses a value or ignores it."""
+
+        def is_closed(end: str) -> bool:
+            bound, given = getattr(param, end), self._space.tune.params.get(name, param)
+            try:
+                beyond, at = (self._resolve(cell, {name: value}) for value in (samplers.beyond(param, end), bound))
+            except InputError:
+                return True
+            return beyond == at or bound != getattr(given, end)
+
+        return [] if param.choices else list(filter(is_closed, ("low", "high")))
 
     def _align(self) -> None:
         """Let the objective give the cells of each dataset one test. Trials, and so the studies' ids, are untouched."""

@@ -60,6 +60,7 @@ def manifest(
                 cells_without_runs=[cell.name for cell in study.cells] if study in failed else [],
                 replicate=study.replicate,
                 params=study.params,
+                closed=study.closed,
             )
             for study in planner.studies
         },

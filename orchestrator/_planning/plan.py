@@ -15,7 +15,7 @@ from orchestrator._planning.idle import is_idle
 from orchestrator._planning.layout import Layout
 from orchestrator._planning.meanings import meanings
 from orchestrator._planning.ruled_out import Possible
-from orchestrator._planning.seeds import TUNING_SEED, own_seed
+from orchestrator._planning.seeds import own_seed, trial_seed
 from orchestrator._storage.ids import digest
 from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.records import Job, Place, Record, Settings
@@ -45,7 +45,10 @@ class Plan:
         self.idle: list[str] = []
         self.shares_trainings = any(len(space.factors.get(name, [])) > 1 for name in objective.hooks.scoring_settings)
         self._datasets = Datasets(space, objective, data)
-        self._possible = Possible(space, objective, self._datasets, only, adaptable)
+        self._names_sampler = space.tune.sampler is not None
+        self._possible = Possible(
+            _tuned(space, sampler=space.tune.sampler or "gp"), objective, self._datasets, only, adaptable
+        )
         self.space = self._possible.space
         self.shared_seeds = "split" in space.repeat if space.shared_seeds is None else space.shared_seeds
         self._lay_out()
@@ -81,6 +84,16 @@ class Plan:
                     "All cells share their seeds, as the stored runs do. `shared_seeds: false` gives each run its "
                     "own, which decides more, but does every final run again."
                 )
+
+    def keep_search(self, stored: Mapping[str, Any]) -> None:
+        """Go on with the keys of `tune` with which a folder's studies began, unless the space names a sampler."""
+        if not self._names_sampler and self.studies and stored["sampler"] != self.space.tune.sampler:
+            self.space = self._possible.space = _tuned(self.space, **stored)
+            self._lay_out()
+            self.notes.append(
+                f"Each study searches alone with {stored['sampler']}, as the stored ones did. A new --out tunes all "
+                "cells together, which needs fewer trials."
+            )
 
     def cells_of(self, replicate: int) -> list[Cell]:
         return self._layout(replicate).cells
@@ -167,7 +180,7 @@ class Plan:
         return Job(place, cell.levels, params, settings, cell.data.fingerprint, [], problem, training)
 
     def trial(self, study: Study, number: int, params: Settings, thresholds: list[float | None]) -> Job:
-        cell, seed, params = study.cell, TUNING_SEED + study.tune.seed, {**study.cell.params, **params}
+        cell, seed, params = study.cell, trial_seed(study.tune, number), {**study.cell.params, **params}
         settings, problem = self._resolved({**cell.settings, **params}, cell)
         identity = {**self.objective.identity(settings, cell.data), "seed": seed, "phase": "tune"}
         if thresholds:
@@ -189,3 +202,7 @@ class Plan:
             return self.objective.resolve(settings, cell.data), None
         except InputError as error:
             return settings, str(error)
+
+
+def _tuned(space: Space, **keys: Any) -> Space:
+    return space.model_copy(update={"tune": space.tune.model_copy(update=keys)})

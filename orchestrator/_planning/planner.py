@@ -4,25 +4,15 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Callable
 
-from orchestrator._planning import search as proposing
 from orchestrator._planning.cells import Cell, Study
-from orchestrator._planning.history import History
 from orchestrator._planning.plan import Plan
+from orchestrator._planning.searches import LoneSearch, Search
 from orchestrator._planning.twins import Probes
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Job, Place, Proposal, Record, Settings
-
-
-@dataclass(eq=False)
-class _Search:
-    study: Study
-    history: History  # what its next trial learns from
-    trials: list[Job] = field(default_factory=list)
-    finished: int = 0  # the first so many trials
 
 
 class Planner:
@@ -31,7 +21,7 @@ class Planner:
     Under `repeat`, a replicate's tuning and final runs go before the next one's. Within those orders, cells are
     shuffled: the first runs then cover all levels.
 
-    Under `seeds: auto`, `enough_seeds(n, finals)` is asked whenever all the final runs of n replicates have ended, and
+    Under `seeds: auto`, `enough_seeds(n, runs)` is asked whenever all the final runs of n replicates have ended, and
     one more is planned if it says no. A replicate that has a stored run is planned without asking, so none is wasted.
 
     `identify` gives a job the id under which `records` holds its run, if they do.
@@ -41,7 +31,7 @@ class Planner:
         self,
         plan: Plan,
         records: dict[str, Record],
-        proposals: Mapping[tuple[str, int], Proposal],
+        proposals: dict[tuple[str, int], Proposal],
         save_proposal: Callable[[str, int, Proposal], None],
         enough_seeds: Callable[[int, list[Record]], bool] | None = None,
         identify: Callable[[Job], Job] = lambda job: job,
@@ -52,13 +42,14 @@ class Planner:
         self.places: list[Place] = []
         self.failed_studies: list[Study] = []
         self.wanted: list[Job] = []  # finished or not
-        self._proposals, self._save_proposal = proposals, save_proposal
+        self.searches: list[Search] = []
+        self.proposals, self._save_proposal = ChainMap({}, proposals), save_proposal
         self._enough_seeds = enough_seeds if plan.space.auto_seeds else None
         self._ready: list[tuple[tuple[int, bool, int, str], int, Job]] = []
-        self._can_propose: list[tuple[int, int, _Search]] = []
+        self._can_propose: list[tuple[int, int, Search]] = []
         self._tickets = itertools.count()
         self._open: set[str] = set()  # ready or running
-        self._waiting: dict[str, list[_Search]] = defaultdict(list)
+        self._waiting: dict[str, list[Search]] = defaultdict(list)
         self._trained_by: dict[str, str] = {}  # the run that does each shared training
         self._followers: dict[str, list[Job]] = defaultdict(list)  # which wait for it
         self._best: dict[Study, Settings] = {}  # of the concluded studies
@@ -77,7 +68,9 @@ class Planner:
 
     def first_levels(self) -> list[Settings]:
         """The cells of the runs that can start now."""
-        return [job.levels for *_, job in self._ready] + [s.study.cell.levels for *_, s in self._can_propose]
+        proposing = (own for *_, search in self._can_propose for own in search.members)
+        cells = [own.study.cell for own in proposing if own.study.wanted and not own.is_concluded]
+        return [job.levels for *_, job in self._ready] + [cell.levels for cell in cells]
 
     def unfinished_levels(self) -> list[Settings]:
         """The cells that still lack a final run, and may get one."""
@@ -101,11 +94,11 @@ class Planner:
             self._can_propose.remove(fresh[0])
             heapq.heapify(self._can_propose)
             self._follow(search := fresh[0][2])
-            if search.finished < len(search.trials):
+            if any(own.study.wanted and own.finished < len(own.trials) for own in search.members):
                 tried.add(id(search))
 
-    def _follow(self, search: _Search) -> None:
-        self._propose(search)
+    def _follow(self, search: Search) -> None:
+        search.propose()
         self._advance(search)
         self._look()
 
@@ -136,9 +129,10 @@ class Planner:
                 self._add_final(cell, None, {}, replicate)
         if replicate == 0 or self.plan.space.repeat:
             self.studies += studies
-            for study in sorted(studies, key=lambda study: digest(study.name)):
-                self._wanted["tune"] += study.trials if study.wanted else 0
-                self._advance(_Search(study, History(study.metric.select)))
+            self._wanted["tune"] += sum(study.trials for study in studies if study.wanted)
+            for search in self._searches(studies):
+                self.searches.append(search)
+                self._advance(search)
         else:
             for study, best in self._best.items():
                 for cell in study.cells:
@@ -151,10 +145,10 @@ class Planner:
                 self._open.add(job.place.run_id)
                 self._queue(job)
         while self._enough_seeds and not self._open and not self._can_propose:
-            finals = self._finals()
-            hopeless = not any(run.status == "ok" for run in finals)
+            runs = self._runs()
+            hopeless = not any(run.status == "ok" and run.phase == "final" for run in runs)
             room = self.seeds < self.plan.space.most_seeds
-            if room and (self._has_begun(self.seeds) or not (hopeless or self._enough_seeds(self.seeds, finals))):
+            if room and (self._has_begun(self.seeds) or not (hopeless or self._enough_seeds(self.seeds, runs))):
                 self._add_replicate()
             else:
                 self._enough_seeds = None
@@ -162,18 +156,19 @@ class Planner:
     def _has_begun(self, replicate: int) -> bool:
         studies = self.plan.studies_of(replicate)
         if self.plan.space.repeat and studies:
-            return any((study.id, 0) in self._proposals for study in studies if study.wanted)
+            return any((study.id, 0) in self.proposals for study in studies if study.wanted)
         best = {cell.name: params for study, params in self._best.items() for cell in study.cells}
         jobs = (
             self.plan.final(c, None, best.get(c.name, {}), replicate) for c in self.plan.cells_of(replicate) if c.wanted
         )
         return any(self._identify(job).place.run_id in self.records for job in jobs)
 
-    def _finals(self) -> list[Record]:
-        """The wanted final runs, in an order that does not depend on when they ended."""
+    def _runs(self) -> list[Record]:
+        """The finished trials and the wanted final runs, in an order that does not depend on when they ended."""
         cells = {cell.name: (index, cell) for index, cell in enumerate(self.plan.cells) if cell.wanted}
         places = [place for place in self.places if place.phase == "final" and place.cell in cells]
-        return [
+        trials = (job for search in self.searches for own in search.members for job in own.trials[: own.finished])
+        return [self.records[job.place.run_id].at(job.place, job.levels) for job in trials] + [
             self.records[place.run_id].at(place, cells[place.cell][1].levels)
             for place in sorted(places, key=lambda place: (place.replicate or 0, cells[place.cell][0]))
         ]
@@ -213,59 +208,33 @@ class Planner:
 
     # Studies.
 
-    def _learn(self, search: _Search, count: int) -> None:
-        """Let the history hold the first so many trials."""
-        for job in search.trials[len(search.history.trials) : count]:
-            search.history.add(job.params, self.records[job.place.run_id])
+    def _searches(self, studies: list[Study]) -> list[Search]:
+        studies = sorted(studies, key=lambda study: digest(study.name))
+        if not studies or self.plan.space.tune.sampler != "gp":
+            return [LoneSearch(study, self) for study in studies]
+        from orchestrator._planning.joint_search import joint_searches  # which imports SciPy
 
-    def _basis(self, search: _Search) -> str | None:
-        return search.history.basis() if proposing.learns(len(search.trials), search.study.tune) else None
+        return joint_searches(studies, self)
 
-    def _propose(self, search: _Search) -> None:
-        study, number, tune = search.study, len(search.trials), search.study.tune
-        params = proposing.propose(tune.seed, study.params, tune, study.metric, number, search.history.trials)
-        thresholds = search.history.thresholds() if tune.prune and number >= tune.startup_trials else []
-        job = self.plan.trial(study, number, params, thresholds)
-        self._save_proposal(
-            study.id,
-            number,
-            Proposal(params=params, thresholds=thresholds, run_id=job.place.run_id, basis=self._basis(search)),
-        )
-        self._add_trial(search, job)
+    def _advance(self, search: Search) -> None:
+        if (need := search.advance()) and need.run_id:
+            self._waiting[need.run_id].append(search)
+        elif need:
+            heapq.heappush(self._can_propose, (search.members[0].study.replicate or 0, next(self._tickets), search))
 
-    def _add_trial(self, search: _Search, job: Job) -> None:
-        search.trials.append(job := self._identify(job))
-        self._add(job, search.study.wanted)
+    def save_proposal(self, study_id: str, number: int, proposal: Proposal) -> None:
+        self.proposals[study_id, number] = proposal
+        self._save_proposal(study_id, number, proposal)
 
-    def _advance(self, search: _Search) -> None:
-        """Follow the stored proposals that still hold, until the study concludes, waits or needs a new one."""
-        study, trials = search.study, search.trials
-        while True:
-            while search.finished < len(trials) and trials[search.finished].place.run_id in self.records:
-                search.finished += 1
-            if search.finished == study.trials:
-                self._conclude(search)
-                return
-            number = len(trials)
-            if number == study.trials or search.finished < (awaited := proposing.awaited(number, study.tune)):
-                self._waiting[trials[search.finished].place.run_id].append(search)
-                return
-            self._learn(search, awaited)
-            stored = self._proposals.get((study.id, number))
-            if stored is None or stored.basis != self._basis(search):
-                if study.wanted:
-                    heapq.heappush(self._can_propose, (study.replicate or 0, next(self._tickets), search))
-                return
-            self._add_trial(search, self.plan.trial(study, number, stored.params, stored.thresholds))
+    def add_trial(self, job: Job, wanted: bool) -> Job:
+        self._add(job := self._identify(job), wanted)
+        return job
 
-    def _conclude(self, search: _Search) -> None:
-        study = search.study
-        self._learn(search, study.trials)
-        best = proposing.best(study.metric, search.history.trials)
-        if best is not None:
-            self._best[study] = best
+    def conclude(self, study: Study, chosen: Settings | None) -> None:
+        if chosen is not None:
+            self._best[study] = chosen
             replicates = range(self.seeds) if study.replicate is None else [study.replicate]
             for cell, replicate in itertools.product(study.cells, replicates):
-                self._add_final(cell, study, best, replicate)
+                self._add_final(cell, study, chosen, replicate)
         elif study.wanted:
             self.failed_studies.append(study)

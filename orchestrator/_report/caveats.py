@@ -10,6 +10,7 @@ from orchestrator._planning.stored_objective import report_hooks
 from orchestrator._planning.twins import Twins
 from orchestrator._report import method
 from orchestrator._report.names import Names
+from orchestrator._report.tuning_tables import advice
 from orchestrator._report.units import listing
 from orchestrator._statistics.curves import FEW_POINTS, FEWEST_POINTS, NO_CURVES, NOISY
 from orchestrator._statistics.verdicts import CLAIMS
@@ -121,19 +122,10 @@ def _curves(analysis: Analysis) -> Iterator[str]:
 
 
 def _tuning(analysis: Analysis) -> Iterator[str]:
-    if luck := method.tuning_luck(analysis):
-        yield luck
-    bounds = [
-        f"{row.parameter} at the {side} end in {count} of {row.studies}"
-        for row in analysis.sensitivity.itertuples()
-        for side, count in (("low", row.best_at_low), ("high", row.best_at_high))
-        if count
-    ]
-    if bounds:
-        yield (
-            f"Tuning chose values at an end of their range, so a wider one might do better: {'; '.join(bounds)}. "
-            "To widen a range, change its `low` or `high` under tune.params in the space."
-        )
+    if favour := method.favoured_level(analysis):
+        yield favour
+    if cures := list(dict.fromkeys(cure for influence in analysis.influences for cure in advice(influence))):
+        yield f"The score still rises at the end of a tuned range. To try further, {listing(cures, 6, '; ')}."
 
 
 @lru_cache(maxsize=1)  # every table's caption asks

@@ -14,7 +14,7 @@ from cycler import cycler
 from matplotlib.figure import Figure
 
 from orchestrator._planning.stored_objective import report_hooks
-from orchestrator._report import caveats, method, plot_curves, plot_effects, plot_runs
+from orchestrator._report import caveats, method, plot_curves, plot_effects, plot_runs, plot_tuning
 from orchestrator.analysis import Analysis
 
 _STYLE: Any = {
@@ -43,7 +43,7 @@ _DRAWERS = {
     "ladder": plot_effects.ladder,
     "along_training": plot_curves.along_training,
     "curves": plot_curves.learning_curves,
-    "searches": plot_runs.searches,
+    "searches": plot_tuning.searches,
     "cost": plot_runs.cost,
 }
 

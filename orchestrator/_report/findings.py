@@ -134,11 +134,14 @@ class _Findings:
         return f"is {side} by {self.units.number(abs(effect.estimate))}{self.units.points}"
 
     def _way_to_decide(self, effect: Effect) -> str:
+        if effect.needs_trials:
+            return "Most of the doubt is in the tuning, so more trials would help, and not more seeds."
         if math.isnan(effect.seeds_needed):
             return f"It {'is the same in every seed' if effect.n > 1 else 'has too few runs'}, so its noise is unknown."
         if math.isinf(effect.seeds_needed):
+            alone = " without more trials" if effect.tuning_share > 0.1 else ""
             cure = "" if self.analysis.scale.margin else " With a `margin` in the space, it could be shown negligible."
-            return f"Even {MOST_SEEDS} seeds would probably not decide it.{cure}"
+            return f"Even {MOST_SEEDS} seeds would probably not decide it{alone}.{cure}"
         closing = " The gap was also still closing when the runs ended." if effect.trend == CLOSING else ""
         return f"About {effect.seeds_needed:.0f} seeds would probably decide it.{closing}"
 
@@ -197,7 +200,11 @@ class _Findings:
             yield f"To settle {names.of(name)}, run: {settling_command(space)}"
         if short := [e.term for e in self.mains if e.verdict == TOO_SHORT and not self.design.cut_short(e.term)]:
             yield f"To settle {listing([names.comparison(term) for term in short], separator='; ')}, train for longer."
-        undecided = [effect for effect in self.mains if effect.verdict == UNDECIDED]
+        if untuned := [names.comparison(effect.term) for effect in self.mains if effect.needs_trials]:
+            tune, which = analysis.space.tune, listing(untuned, separator="; ")
+            more = "give the grid more points" if tune.sampler == "grid" else f"add --trials {2 * tune.trials}"
+            yield f"To settle {which}, {more}. The trials so far are kept, and the final runs are done again."
+        undecided = [effect for effect in self.mains if effect.verdict == UNDECIDED and not effect.needs_trials]
         if not any(effect.n < 2 or math.isfinite(effect.seeds_needed) for effect in undecided):
             return
         if analysis.manifest.imported:

@@ -71,7 +71,7 @@ def scope(analysis: Analysis) -> str:
     repeat, tuned = analysis.space.repeat, bool(analysis.manifest.studies)
     covered, left_out = ["what changes with the seed"], ["the choice of data"]
     if tuned:
-        (covered if repeat else left_out).insert(1, "luck in tuning")
+        covered.append("luck in tuning")
     (covered if "split" in repeat else left_out).append("the split into training and test data")
     return f"The intervals cover {listing(covered)}. They leave out {listing(left_out)}."
 
@@ -91,16 +91,8 @@ def own_interval(analysis: Analysis, metric: str) -> str:
     return f"{OWN_INTERVAL}: {meaning[0].lower()}{meaning[1:]}. It leaves out what changes with the seed."
 
 
-def tuning_luck(analysis: Analysis) -> str:
+def favoured_level(analysis: Analysis) -> str:
     space, names = analysis.space, Names(analysis)
-    if not analysis.manifest.studies:
-        return ""
-    varied = [name for name, levels in space.factors.items() if len(levels) > 1]
-    apart = [names.of(name) for name in varied if name in space.tuned_per and name not in analysis.design.conditions]
-    shared = [names.of(name) for name in varied if name not in space.tuned_per]
-    luck = (
-        f"Parameters were tuned only once, so luck in tuning can pass for an effect of {listing(apart)}. "
-        "`repeat: [tuning]` in the space would cover that."
-    )
+    shared = [names.of(name) for name, levels in space.factors.items() if levels[1:] and name not in space.tuned_per]
     favour = f"Parameters were tuned with {listing(shared)} at the baseline level, which favours that level."
-    return joined(luck if apart and not space.repeat else "", favour if shared else "")
+    return favour if shared and analysis.manifest.studies else ""

@@ -13,6 +13,7 @@ from orchestrator._report.plot_curves import curve_units, drawable
 from orchestrator._report.units import Units
 from orchestrator._statistics.contrasts import Code
 from orchestrator._statistics.curves import Line
+from orchestrator._statistics.estimates import LUCK_FREEDOM
 from orchestrator._statistics.means import ALPHA, ROUNDING, cell_means, critical
 from orchestrator.analysis import Analysis
 from search_spaces import spelled
@@ -41,7 +42,8 @@ def _noise(analysis: Analysis) -> dict[Code, dict[str, Any]]:
     """Each cell's row of `CellMeans`, from which the script gets the same interval as `compare`."""
     pairing = analysis.runs.pairing
     cells = cell_means(pairing, analysis.runs.values(analysis.metric))
-    deviations = cells.deviations.tolil()
+    deviations, shortfalls = cells.deviations.tolil(), analysis.runs.shortfalls(analysis.metric)
+    shortfalls /= shortfalls.shape[1] ** 0.5
     return {
         code: {
             "runs": int(pairing.counts[row]),
@@ -50,6 +52,7 @@ def _noise(analysis: Analysis) -> dict[Code, dict[str, Any]]:
             "group": int(pairing.row_group[row]),
             "freedom": cells.freedom[row],
             "deviations": dict(zip(map(int, deviations.rows[row]), deviations.data[row], strict=True)),
+            "shortfalls": [float(f"{value:.4g}") for value in shortfalls[row]],
         }
         for code, row in pairing.rows.items()
     }
@@ -98,5 +101,6 @@ def script_data(analysis: Analysis, table: Table) -> dict[str, Any]:
             "rounding": ROUNDING,
         },
         "logCritical": np.log(critical(1 / np.linspace(1e-9, 1, 1001), alpha)).round(6).tolist(),  # by 1 / freedom
+        "luckFreedom": LUCK_FREEDOM,
         "curve": curve,
     }

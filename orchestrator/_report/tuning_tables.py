@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from orchestrator._report.formats import Entry, Table
 from orchestrator._report.method import joined
 from orchestrator._report.names import Names
 from orchestrator._report.units import MISSING, Units, listing
+from orchestrator._statistics.parameters import TOO_FEW, Influence, end_of
 from orchestrator.analysis import Analysis
 from search_spaces import Param, spelled
 
@@ -18,7 +20,7 @@ _MOST_VALUES = 8
 
 
 def tuning_tables(analysis: Analysis) -> dict[str, Table]:
-    return {} if analysis.trials.empty else {"parameters": _parameters(analysis), "studies": _studies(analysis)}
+    return {"parameters": _parameters(analysis), "studies": _studies(analysis)} if analysis.influences else {}
 
 
 def _value(value: Any) -> str:
@@ -39,46 +41,62 @@ def _range(param: Param) -> str:
     return f"{_value(param.low)} to {_value(param.high)}{', log scale' if param.log else ''}"
 
 
-def _advice(name: str, row: Any) -> str:
-    def at(count: int, end: str, verb: str) -> str:
-        cure = f"{verb} tune.params.{name}.{end} in the space, if the setting allows it"
-        return f"At the {end} end in {count} of {row.studies}: {cure}." if count else ""
-
-    return joined(at(row.best_at_low, "low", "lower"), at(row.best_at_high, "high", "raise")) or MISSING
+def advice(influence: Influence) -> list[str]:
+    """One phrase for each end of the range that could well be moved."""
+    name, count = influence.name, len(influence.studies)
+    verbs = {"low": "lower", "high": "raise"}
+    return [
+        f"{verbs[end]} tune.params.{name}.{end} (chosen in {influence.chosen_at(end)} of {count} "
+        f"{'study' if count == 1 else 'studies'})"
+        for end in influence.cramped
+    ]
 
 
 def _parameters(analysis: Analysis) -> Table:
-    names, studies, rows = Names(analysis), analysis.manifest.studies, []
-    by_name = dict(list(analysis.trials.groupby("parameter")))
-    for row in analysis.sensitivity.itertuples():
-        name, trials = row.parameter, by_name[row.parameter]
-        ranges = dict.fromkeys(_range(studies[study].params[name]) for study in trials["study"].unique())
+    names, units, rows = Names(analysis), selecting_units(analysis), []
+    for one in analysis.influences:
+        name, studies = one.name, one.studies
         texts = [
-            name if names.of(name) == name else f"{names.of(name)} ({name})",
-            "; ".join(ranges),
-            _values(trials["value"]),
-            _values(trials.loc[trials["best"], "value"]),
-            _advice(name, row),
+            joined(name if names.of(name) == name else f"{names.of(name)} ({name})", _where(names, one)),
+            "; ".join(dict.fromkeys(_range(study.params[name]) for study in studies)),
+            _values(run.params[name] for study in studies for run in study.trials),
+            _values(study.chosen[name] for study in studies if study.chosen),
+            "; ".join(advice(one)) or MISSING,
+            one.finding,
         ]
-        explained = MISSING if pd.isna(row.explained) else f"{row.explained:.0%}"
-        rows.append([*map(Entry, texts), Entry(explained, row.explained)])
-    caption = (
-        f"Each study chose the trial with the best {names.select}. Influence: the share of the differences between a "
-        "study's trials that this parameter alone explains. It describes the trials that were tried, and is no test."
+        swing = math.nan if one.finding == TOO_FEW else one.swing
+        rows.append([*map(Entry, texts), Entry(units.number(swing), swing)])
+    by_model = analysis.space.tune.sampler == "gp"
+    caption = joined(
+        f"Each study chose the values at which a model of all trials expects the best {names.select}."
+        if by_model
+        else f"Each study chose the trial with the best {names.select}.",
+        "Swing: how much the parameter's worst value loses against its best, by a model of the trials.",
     )
-    return Table(
-        caption, ["parameter", "range", "tried", "chosen", "advice", "influence"], rows, 5, analysis.sensitivity
-    )
+    header = ["parameter", "range", "tried", "chosen", "advice", "finding", units.change_heading("swing")]
+    return Table(caption, header, rows, 6, analysis.sensitivity)
+
+
+def _where(names: Names, influence: Influence) -> str:
+    return names.where(influence.condition) if influence.condition else ""
+
+
+def selecting_units(analysis: Analysis) -> Units:
+    scores = [run.score(analysis.select) for study in analysis.tuning.studies for run in study.trials]
+    return Units.of(analysis.select, pd.Series(scores, dtype=float))
 
 
 def _studies(analysis: Analysis) -> Table:
-    names, units, rows = Names(analysis), Units.of(analysis.select, analysis.trials["score"]), []
-    for (study, name), trials in analysis.trials.groupby(["study", "parameter"], sort=False):
-        for best in trials[trials["best"]].itertuples():
-            chosen = f"{_value(best.value)} (at the {best.bound} end)" if best.bound else _value(best.value)
-            param = analysis.manifest.studies[study].params[name]
-            texts = [study.replace(",", ", "), names.of(name), _range(param), _values(trials["value"]), chosen]
-            rows.append([*map(Entry, texts), Entry(units.number(best.score), best.score)])
+    names, units, sign, rows, plain = Names(analysis), selecting_units(analysis), analysis.selecting.sign, [], []
+    for study in analysis.tuning.studies:
+        best = sign * max(sign * score for run in study.trials if (score := run.score(analysis.select)) is not None)
+        for name, param in study.params.items() if study.chosen else ():
+            end = end_of(param, value := (study.chosen or {})[name])
+            chosen = f"{_value(value)} (at the {end} end)" if end else _value(value)
+            tried = _values(run.params[name] for run in study.trials)
+            texts = [study.name.replace(",", ", "), names.of(name), _range(param), tried, chosen]
+            rows.append([*map(Entry, texts), Entry(units.number(best), best)])
+            plain.append((study.name, name, value, end, best))
     header = ["study", "parameter", "range", "tried", "chosen", units.heading(names.select)]
-    frame = analysis.trials[analysis.trials["best"]].drop(columns=["position", "best"])
+    frame = pd.DataFrame(plain, columns=["study", "parameter", "value", "bound", "score"])
     return Table("What each study tried and chose, with the score of its best trial.", header, rows, 5, frame)

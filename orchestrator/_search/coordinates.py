@@ -94,7 +94,9 @@ class Coordinates:
 
     def _own(self, params: Mapping[str, Param]) -> list[tuple[int, str, _Range | _Choices]]:
         axes = enumerate(self._axes.items())
-        return [(i, n, axis) for i, ((n, ranged), axis) in axes if n in params and (params[n].choices is None) == ranged]
+        return [
+            (i, n, axis) for i, ((n, ranged), axis) in axes if n in params and (params[n].choices is None) == ranged
+        ]
 
     def column(self, params: Mapping[str, Param], name: str) -> int:
         return next(index for index, own, _ in self._own(params) if own == name)

@@ -4,6 +4,8 @@
 
 Each factor in which two cells differ lowers their likeness, by an amount that is fitted. So a factor that leaves the
 best parameters alone shares all its trials, and one that moves them shares none.
+
+A score is that function, plus noise, plus the luck that all trials with its seed have in common.
 """
 
 from __future__ import annotations
@@ -14,7 +16,9 @@ import numpy as np
 from scipy import linalg, optimize
 
 # Each logarithm has a normal prior, with the logarithm of the first number as its mean. The scores have variance 1.
-_SIGNAL, _OFFSET, _NOISE, _LENGTH, _FACTOR = (1.5, 1.0), (0.2, 1.0), (0.05, 1.5), (0.5, 0.7), (0.05, 1.5)
+_SIGNAL, _OFFSET, _NOISE, _SEED = (1.0, 0.7), (0.2, 1.0), (0.1, 0.8), (0.01, 2.0)
+# A cell is at first taken to be rather unlike any other, since wrong trust in its neighbours costs more than none.
+_LENGTH, _FACTOR, _CELL = (0.3, 0.6), (0.1, 1.5), (0.4, 1.0)
 _MOST_STEPS = 30
 
 
@@ -53,6 +57,7 @@ class Kernel:
     signal: float
     offset: float
     noise: float
+    seed: float
     lengths: np.ndarray  # [parameters]
     unlikeness: np.ndarray  # [factors]: a difference in one multiplies the likeness by exp(−this)
 
@@ -66,24 +71,29 @@ class Kernel:
         r = np.sqrt(squares)
         return self.signal * (1 + r + squares / 3) * np.exp(-r - apart) + self.offset * (a.cells[:, None] == b.cells)
 
+    def of_noise(self, seeds: np.ndarray) -> np.ndarray:
+        return self.noise * np.eye(len(seeds)) + self.seed * np.equal.outer(seeds, seeds)
 
-def fit(geometry: Geometry, x: Inputs, y: np.ndarray) -> Kernel:
+
+def fit(geometry: Geometry, x: Inputs, seeds: np.ndarray, y: np.ndarray) -> Kernel:
     """The most probable kernel, given these scores."""
     parameters, factors = len(geometry.ordered), geometry.levels.shape[1]
     length = (_LENGTH[0] * max(1, parameters) ** 0.5, _LENGTH[1])
-    centre, width = np.array([_SIGNAL, _OFFSET, _NOISE, *[length] * parameters, *[_FACTOR] * factors]).T
+    centre, width = np.array(
+        [_SIGNAL, _OFFSET, _NOISE, _SEED, *[length] * parameters, *[_FACTOR] * (factors - 1), _CELL]
+    ).T
     centre = np.log(centre)
 
     def kernel(logs: np.ndarray) -> Kernel:
         values = np.exp(logs)
-        return Kernel(values[0], values[1], values[2], values[3 : 3 + parameters], values[3 + parameters :])
+        return Kernel(values[0], values[1], values[2], values[3], *np.split(values[4:], [parameters]))
 
     if len(y) < 2:
         return kernel(centre)
     gaps = np.stack([5 * geometry.gaps(x, x, parameter) for parameter in range(parameters)], -1)
     cells, rows = np.unique(x.cells, return_inverse=True)
     differences, member = geometry.differences(cells, cells), np.eye(len(cells))[rows]
-    same = member @ member.T
+    same, same_seed = member @ member.T, np.equal.outer(seeds, seeds) * 1.0
 
     def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
         k = kernel(centre + width * steps)
@@ -91,7 +101,7 @@ def fit(geometry: Geometry, x: Inputs, y: np.ndarray) -> Kernel:
         r = np.sqrt(squares)
         decay = k.signal * np.exp(-r - (differences @ k.unlikeness)[:, rows][rows])
         smooth = decay * (1 + r + squares / 3)
-        lower = linalg.cholesky(smooth + k.offset * same + k.noise * np.eye(len(y)), lower=True, check_finite=False)
+        lower = linalg.cholesky(smooth + k.offset * same + k.of_noise(seeds), lower=True, check_finite=False)
         inverse = linalg.lapack.dpotri(lower, lower=True)[0]
         inverse += np.tril(inverse, -1).T
         weights = inverse @ y
@@ -99,6 +109,7 @@ def fit(geometry: Geometry, x: Inputs, y: np.ndarray) -> Kernel:
         by_cells = member.T @ (slope * smooth) @ member
         gradient = [
             [by_cells.sum(), k.offset * np.vdot(slope, same), k.noise * np.trace(slope)],
+            [k.seed * np.vdot(slope, same_seed)],
             np.tensordot(slope * decay * (1 + r), gaps) / (3 * k.lengths**2),
             -k.unlikeness * np.tensordot(by_cells, differences),
         ]
@@ -112,9 +123,9 @@ def fit(geometry: Geometry, x: Inputs, y: np.ndarray) -> Kernel:
 
 
 class Posterior:
-    def __init__(self, kernel: Kernel, geometry: Geometry, x: Inputs, y: np.ndarray) -> None:
+    def __init__(self, kernel: Kernel, geometry: Geometry, x: Inputs, seeds: np.ndarray, y: np.ndarray) -> None:
         self.kernel, self._geometry, self._scored, self._x = kernel, geometry, x, x
-        lower = linalg.cholesky(kernel(geometry, x, x) + kernel.noise * np.eye(len(x)), lower=True)
+        lower = linalg.cholesky(kernel(geometry, x, x) + kernel.of_noise(seeds), lower=True)
         self._whiten = linalg.lapack.dtrtri(lower, lower=True)[0] if len(x) else lower
         self._weights = self._whiten.T @ (self._whiten @ y)
 
@@ -127,13 +138,17 @@ class Posterior:
         deviation = np.sqrt(np.maximum(0, self.kernel.signal + self.kernel.offset - explained))
         return between[:, : len(self._scored)] @ self._weights, deviation
 
-    def draws(self, at: Inputs, count: int, rng: np.random.Generator) -> np.ndarray:
-        """[at, count] joint draws of the function."""
+    def mean_and_covariance(self, at: Inputs) -> tuple[np.ndarray, np.ndarray]:
         between = self.kernel(self._geometry, at, self._x)
         explained = between @ self._whiten.T
         covariance = self.kernel(self._geometry, at, at) - explained @ explained.T
+        return between[:, : len(self._scored)] @ self._weights, covariance
+
+    def draws(self, at: Inputs, count: int, rng: np.random.Generator, widths: np.ndarray | float = 1) -> np.ndarray:
+        """[at, count] joint draws of the function, each so many times as far from the mean as is usual."""
+        mean, covariance = self.mean_and_covariance(at)
         lower = linalg.cholesky(covariance + 1e-7 * self.kernel.signal * np.eye(len(at)), lower=True)
-        return (between[:, : len(self._scored)] @ self._weights)[:, None] + lower @ rng.normal(size=(len(at), count))
+        return mean[:, None] + lower @ rng.normal(size=(len(at), count)) * widths
 
     def expect(self, coming: Inputs) -> None:
         """Trials that have no score yet leave the mean as it is, but there is less doubt near them."""

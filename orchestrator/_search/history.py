@@ -5,41 +5,34 @@ from __future__ import annotations
 import bisect
 import hashlib
 import json
-from dataclasses import dataclass
 
 from orchestrator._storage.records import Record, Settings
 
 
-@dataclass(frozen=True)
-class Trial:
-    params: Settings
-    score: float | None  # turned so that higher is better. None if it failed
-
-
 class History:
-    """Adding a trial, `basis` and `thresholds` take no longer as the study grows."""
+    """Adding a trial and `thresholds` take no longer as the study grows."""
 
     def __init__(self, select: str) -> None:
         self.trials: list[tuple[Settings, Record]] = []
         self._select = select
         self._hash = hashlib.sha256(b"[")
+        self.bases = [self._basis()]
+        """For the first 0, 1, 2 … trials, a hash that changes when one of them does, as when a failure is mended."""
         self._reports: list[list[float]] | None = None  # sorted, for each report that every good trial has made
 
     def add(self, params: Settings, record: Record) -> None:
         separator = ", " if self.trials else ""
         self._hash.update((separator + json.dumps([record.run_id, record.status])).encode())
         self.trials.append((params, record))
+        self.bases.append(self._basis())
         if record.status == "ok":
             curve = reports(record, self._select)
             self._reports = [[] for _ in curve] if self._reports is None else self._reports[: len(curve)]
             for values, value in zip(self._reports, curve, strict=False):
                 bisect.insort(values, value)
 
-    def basis(self) -> str:
-        """Changes when one of the trials does, as when a failure is retried with success.
-
-        Stored proposals hold it, so it stays `digest` of the list of each trial's `[run_id, status]`.
-        """
+    def _basis(self) -> str:
+        """Stored proposals hold it, so it stays `digest` of the list of each trial's `[run_id, status]`."""
         whole = self._hash.copy()
         whole.update(b"]")
         return whole.hexdigest()[:16]

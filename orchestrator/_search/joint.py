@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 from scipy.stats import qmc
@@ -17,9 +16,13 @@ from orchestrator._storage.records import Settings
 Allowed = Callable[[str, Settings], bool]
 """Whether the objective takes these parameters in the study with this key."""
 
-_HOPE = 1.0  # a trial goes where the mean plus so many standard deviations is highest
-_CAUTION = 0.3  # and the choice where the mean minus so many is
+_KG, _KC = 64, 0.4
+_HOPE = 1.2  # a point is worth a look by its mean plus so many standard deviations
+_CAUTION = 1.3  # and is chosen by its mean minus so many, since a point that nobody tried may lie beyond a cliff
 _ANYWHERE, _NEAR, _WIDTHS = 64, 32, (0.15, 0.05)  # candidates, and how far the near ones lie from the best so far
+_SHORTLIST, _DOUBT_LEFT = 64, 0.4
+_OUTCOMES = np.linspace(-3, 3, 13)  # of a trial, in standard deviations
+_CHANCES = np.exp(-(_OUTCOMES**2) / 2) / np.exp(-(_OUTCOMES**2) / 2).sum()
 
 
 def _rng(*subject: object) -> np.random.Generator:
@@ -47,8 +50,8 @@ def next_round(
 ) -> dict[str, Settings]:
     """One more trial for each study that is `asking`, by key. Some may have been `given` theirs already.
 
-    Each goes where the score may well be best, and where no `running` trial or one of this round will tell. The order
-    in which the studies take their turns is drawn anew for each round.
+    Each goes where it would teach most, beside the `running` trials and the others of this round. The order in which
+    the studies take their turns is drawn anew for each round.
     """
     found = dict(given)
     with one_thread():
@@ -64,7 +67,9 @@ def next_round(
             for index, key in sorted(keys.items(), key=lambda member: digest([member[1], draws])):
                 if key in asking:
                     if key not in found:
-                        found[key] = _best(surface, posterior, index, _HOPE, _rng(key, draws), partial(allowed, key))
+                        hopeful = _ranked(surface, posterior, index, _HOPE, _rng(key, draws))[:_SHORTLIST]
+                        gains = _knowledge_gradient(surface, posterior, surface.at(index, hopeful))
+                        found[key] = _first_allowed(surface, index, hopeful[np.argsort(-gains, kind="stable")], allowed)
                     posterior.expect(inputs(index, [found[key]]))
     return found
 
@@ -74,22 +79,17 @@ def choices(studies: Sequence[Searched], asking: Collection[str], allowed: Allow
     with one_thread():
         surface = Surface(studies)
         return {
-            key: _best(surface, posterior, index, -_CAUTION, _rng(key), partial(allowed, key))
+            key: _first_allowed(surface, index, _ranked(surface, posterior, index, -_CAUTION, _rng(key)), allowed)
             for members, posterior in surface.posteriors()
             for index in members
             if (key := surface.studies[index].key) in asking
         }
 
 
-def _best(
-    surface: Surface,
-    posterior: Posterior,
-    study: int,
-    deviations: float,
-    rng: np.random.Generator,
-    allowed: Callable[[Settings], bool],
-) -> Settings:
-    """Where the mean plus so many standard deviations is highest."""
+def _ranked(
+    surface: Surface, posterior: Posterior, study: int, deviations: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Candidate points, by their mean plus so many standard deviations."""
 
     def merit(points: np.ndarray) -> np.ndarray:
         mean, deviation = posterior.mean_and_deviation(at := surface.at(study, points))
@@ -98,8 +98,25 @@ def _best(
     points = np.unique(surface.anywhere(study, _ANYWHERE, rng), axis=0)
     merits = merit(points)
     for width in _WIDTHS:
-        near = np.unique(surface.near(study, points[np.argsort(-merits)[:3]], _NEAR, width, rng), axis=0)
+        near = np.unique(surface.near(study, points[np.argsort(-merits, kind="stable")[:3]], _NEAR, width, rng), axis=0)
         points, merits = np.concatenate([points, near]), np.concatenate([merits, merit(near)])
-    params, order = surface.studies[study].params, np.argsort(-merits, kind="stable")
-    ranked = (surface.coordinates.values(params, points[index]) for index in order)
-    return next(filter(allowed, ranked), None) or surface.coordinates.values(params, points[order[0]])
+    return points[np.argsort(-merits, kind="stable")]
+
+
+def _knowledge_gradient(surface: Surface, posterior: Posterior, at: Inputs) -> np.ndarray:
+    """For each point, how good a choice among them all could be expected after one more trial there.
+
+    Only the choice counts in the end, and not the trials' own scores. So a trial does not repeat what is known.
+    """
+    mean, covariance = posterior.mean_and_covariance(at)
+    variance = np.diag(covariance)
+    moves = covariance / np.sqrt(variance + posterior.kernel.noise)  # [chosen, tried]
+    worth = surface.expected(at, mean)[:, None] - _DOUBT_LEFT * np.sqrt(np.maximum(0, variance[:, None] - moves**2))
+    return (worth[..., None] + moves[..., None] * _OUTCOMES).max(0) @ _CHANCES
+
+
+def _first_allowed(surface: Surface, study: int, points: np.ndarray, allowed: Allowed) -> Settings:
+    """Or else the first, whose run will fail and say why."""
+    own = surface.studies[study]
+    values = (surface.coordinates.values(own.params, point) for point in points)
+    return next((v for v in values if allowed(own.key, v)), None) or surface.coordinates.values(own.params, points[0])

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from orchestrator._search.coordinates import Coordinates
 from orchestrator._search.gaussian_process import Geometry, Inputs, Kernel, Posterior, fit
-from orchestrator._search.history import Trial
+from orchestrator._search.trials import Trial
 from orchestrator._storage.ids import digest
 from orchestrator._storage.records import Settings
 from search_spaces import Param, spelled
@@ -20,8 +20,8 @@ from search_spaces import Param, spelled
 # The work grows with the cube of these numbers.
 _MOST_FITTED, _MOST_TRIALS, _MOST_OF_ONE_STUDY, _MOST_STUDIES = 320, 1100, 400, 128
 _REFIT_FROM, _REFIT_GROWTH = 16, 1.25  # trials of one study
-_GAP_QUANTILE = 0.5
-_BOWL = 1.0
+_KNEE = 0.45  # this share of the trials lies where the scale of heights is still about linear
+_BOWL = 1.0  # by how many standard deviations a height is expected to fall over a whole range
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,11 @@ class Surface:
         points = [self.coordinates.points(s.params, [trial.params for trial in s.trials]) for s in self.studies]
         self.tried = Inputs(np.repeat(np.arange(len(counts)), counts), np.concatenate(points))
         self.scores = np.array([trial.score for study in self.studies for trial in study.trials], float)
+        self._seeds = np.array([trial.seed for study in self.studies for trial in study.trials], int)
         self._tops = self._top_scores()
         gaps = self._tops[self.tried.cells] - self.scores
-        self._knee = float(np.quantile(gaps[gaps > 0], _GAP_QUANTILE)) if (gaps > 0).any() else 0.0
+        self._knee = float(np.quantile(gaps[gaps > 0], _KNEE)) if (gaps > 0).any() else 0.0
+        self._depth = float(np.nanmax(gaps, initial=0))
         gaps /= self._knee or 1
         heights = -np.sign(gaps) * np.log1p(np.abs(gaps))
         heights[np.isnan(heights)] = np.nanmin(heights, initial=-1.5)
@@ -106,13 +108,18 @@ class Surface:
         return trust * np.where(known, best, 0) + (1 - trust) * predicted
 
     def below_top(self, at: Inputs, heights: np.ndarray) -> np.ndarray:
-        """[at, draws] heights from a `Posterior`, as scores minus their study's top score."""
+        """[at, draws] heights from a `Posterior`, as scores minus their study's top, and not absurdly far below."""
         logs = (heights + self._zero + self._bowl(at)[:, None]) * self._unit
-        return self._knee * np.where(logs > 0, logs, -np.expm1(-np.clip(logs, -50, 0)))
+        return np.maximum(-2 * self._depth, self._knee * np.where(logs > 0, logs, -np.expm1(-np.clip(logs, -50, 0))))
 
     def expected(self, at: Inputs, heights: np.ndarray) -> np.ndarray:
         """[at] heights from a `Posterior`, with what was expected before any trial."""
         return heights + self._bowl(at)
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of a good trial's score."""
+        return self._knee * self._unit * self.kernel.noise**0.5
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -126,7 +133,7 @@ class Surface:
         # Whole studies show best how the score bends, and several of them how alike they are.
         rows = np.flatnonzero(cells <= max(cells[:_MOST_FITTED].max(initial=0), 15))
         rows = np.random.default_rng(0).permutation(rows)[:_MOST_FITTED]
-        return _fitted(_Sample(self.geometry, self.tried[rows], self._heights[rows]))
+        return _fitted(_Sample(self.geometry, self.tried[rows], self._seeds[rows], self._heights[rows]))
 
     def posteriors(self) -> Iterator[tuple[np.ndarray, Posterior]]:
         """Each with its studies. There is more than one only where the trials are too many for one."""
@@ -134,7 +141,8 @@ class Surface:
             rows = np.flatnonzero(np.isin(self.tried.cells, members))
             if len(members) == 1 and len(rows) > _MOST_OF_ONE_STUDY:
                 rows = np.union1d(rows[np.argsort(-self._heights[rows])[:100]], rows[:: len(rows) // 300 + 1])
-            yield members, Posterior(self.kernel, self.geometry, self.tried[rows], self._heights[rows])
+            x, seeds, y = self.tried[rows], self._seeds[rows], self._heights[rows]
+            yield members, Posterior(self.kernel, self.geometry, x, seeds, y)
 
     def _blocks(self, members: np.ndarray) -> Iterator[np.ndarray]:
         """Halved by the factor whose levels share least."""
@@ -171,11 +179,13 @@ class Surface:
 class _Sample:
     geometry: Geometry
     x: Inputs
+    seeds: np.ndarray
     y: np.ndarray
 
     @cached_property
     def _bytes(self) -> tuple[bytes, ...]:
-        return tuple(part.tobytes() for part in (*vars(self.geometry).values(), *vars(self.x).values(), self.y))
+        parts = (*vars(self.geometry).values(), *vars(self.x).values(), self.seeds, self.y)
+        return tuple(part.tobytes() for part in parts)
 
     def __hash__(self) -> int:
         return hash(self._bytes)
@@ -186,4 +196,4 @@ class _Sample:
 
 @lru_cache(maxsize=64)
 def _fitted(sample: _Sample) -> Kernel:
-    return fit(sample.geometry, sample.x, sample.y)
+    return fit(sample.geometry, sample.x, sample.seeds, sample.y)

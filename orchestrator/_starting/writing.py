@@ -98,7 +98,6 @@ def _tuning(name: str, usual: float, doubt: str | None = "the range is a guess")
     return [
         "tune:  # each cell gets its own best value, so that the comparison is fair",
         "  trials: 10",
-        "  startup_trials: 5",
         f"  params: {{{name}: {{low: {low}, high: {high}, log: true}}}}{_mark(doubt)}",
     ]
 

@@ -13,7 +13,6 @@ from scipy import special
 
 from orchestrator._statistics.contrasts import Code, difference
 from orchestrator._statistics.design import Condition
-from orchestrator._statistics.estimates import estimate
 from orchestrator._statistics.failures import Failures
 from orchestrator._statistics.means import ALPHA, cell_means
 from orchestrator._statistics.runs import RunTable
@@ -98,7 +97,7 @@ def _ties(table: RunTable, scale: Scale, winner: Code, codes: Sequence[Code]) ->
     """
     rows = table.pairing.rows
     others = list({rows[code]: code for code in codes if rows[code] != rows[winner]}.values())
-    found = estimate(table.pairing, table.values(scale.metric), [difference(winner, code) for code in others])
+    found = table.estimate(scale.metric, [difference(winner, code) for code in others])
     gap = scale.sign * found.value
     order = np.array(
         [index for index in np.argsort(gap, kind="stable") if not np.isnan(found.tested_error[index])], int

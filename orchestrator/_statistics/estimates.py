@@ -7,7 +7,7 @@ freedom. Where every cell is its own group, that is Welch's test. Where all are 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse, special
@@ -18,6 +18,7 @@ from orchestrator._statistics.pairing import Pairing
 from orchestrator._statistics.unreplicated import Unreplicated
 
 WELCH, PAIRED, INTERACTIONS, SCREENING = "Welch t", "paired t", "interactions as noise", "screening"
+LUCK_FREEDOM = 8  # of the luck in tuning, whose tails are heavier than a normal distribution's
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Estimates:
     method: np.ndarray
     size: np.ndarray  # of the values that went in, which sets their rounding
     matrix: sparse.csr_array  # [contrasts, rows]
+    luck: np.ndarray  # the part of the squared error that comes from tuning
 
     @property
     def tested_error(self) -> np.ndarray:
@@ -72,7 +74,21 @@ def estimate(pairing: Pairing, values: np.ndarray, contrasts: Sequence[Weights])
     size = abs(matrix) @ cells.sizes
     error = beyond_rounding(np.sqrt(variance), size)
     value = np.where([bool(weights) for weights in contrasts], matrix @ cells.means, np.nan)
-    return Estimates(value, error, np.where(np.isnan(error), np.nan, freedom), method, size, matrix)
+    return Estimates(
+        value, error, np.where(np.isnan(error), np.nan, freedom), method, size, matrix, np.zeros(len(value))
+    )
+
+
+def with_tuning_luck(found: Estimates, shortfalls: np.ndarray) -> Estimates:
+    """Adds the mean square by which imperfect tuning moves each contrast. `shortfalls` is [rows, draws].
+
+    What the cells on both sides have in common cancels. The value itself stays what the final runs measured.
+    """
+    if not shortfalls.any():
+        return found
+    luck, runs = np.square(found.matrix @ shortfalls).mean(1), found.error**2
+    freedom = (runs + luck) ** 2 / (runs**2 / found.freedom + luck**2 / LUCK_FREEDOM)
+    return replace(found, error=np.sqrt(runs + luck), freedom=np.minimum(found.freedom, freedom), luck=luck)
 
 
 def _one_hot(groups: np.ndarray) -> sparse.csr_array:

@@ -44,6 +44,7 @@ COLUMNS = {
     ),
     "depends_on": (str, "another factor that changes this effect so much that its average misleads; usually empty"),
     "degrees_of_freedom": (float, "of the t test"),
+    "tuning_share": (float, "how much of the squared error is luck in tuning, which only more trials lessen: 0 to 1"),
     "failed": (int, "how many runs of the level failed; for an interaction, of the cells that it adds"),
     "runs": (int, "how many of them ended, the failed ones included"),
     "reference_failed": (int, "`failed` for the baseline level, or for the cells that an interaction subtracts"),

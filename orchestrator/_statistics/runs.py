@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from orchestrator._statistics.contrasts import Code
+from orchestrator._statistics.contrasts import Code, Weights
 from orchestrator._statistics.design import Design
+from orchestrator._statistics.estimates import Estimates, estimate, with_tuning_luck
 from orchestrator._statistics.pairing import Pairing
 from orchestrator._statistics.sequential import Look
 from orchestrator._storage.manifest import Meanings
 from orchestrator._storage.records import Numbers, Record, tells_of_full_disk
 from search_spaces import Space, Template
+
+Luck = Callable[[str], Mapping[Code, np.ndarray]]
+"""For a metric, joint draws of how much it would change in each tuned cell if the tuning were perfect."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class RunTable:
     failed: Mapping[Code, int] = field(default_factory=dict)
     """How many further runs of each cell ended without a score, for a reason of their own."""
     look: Look = field(default_factory=Look)
+    luck: Luck | None = None
 
     @cached_property
     def by_cell(self) -> dict[Code, list[FinalRun]]:
@@ -54,6 +59,18 @@ class RunTable:
         """One for each run; NaN where it lacks the metric."""
         return np.array([run.metrics.get(metric) for run in self.runs], float)
 
+    def shortfalls(self, metric: str) -> np.ndarray:
+        """[rows, draws] of `luck`, by the rows of `pairing`."""
+        by_cell = self.luck(metric) if self.luck and self.runs else {}
+        found = np.zeros((len(self.pairing.counts), max(map(len, by_cell.values()), default=1)))
+        for code, row in self.pairing.rows.items():
+            found[row] = by_cell.get(code, 0)
+        return found
+
+    def estimate(self, metric: str, contrasts: Sequence[Weights]) -> Estimates:
+        found = estimate(self.pairing, self.values(metric), contrasts)
+        return with_tuning_luck(found, self.shortfalls(metric))
+
 
 def tabulate(
     space: Space,
@@ -62,6 +79,7 @@ def tabulate(
     metric: str,
     replicates: int,
     never_tuned: Iterable[Code] = (),
+    luck: Luck | None = None,
 ) -> RunTable:
     """`never_tuned` has a cell once for each final run that it did not get, since all its trials failed."""
     design = design_of(space, meanings)
@@ -78,7 +96,7 @@ def tabulate(
         elif run.status == "ok":
             failed[code] += all(name in run.metrics for name in needed)  # so one of them is NaN
     auto = space.auto_seeds
-    return RunTable(design, runs, +failed, Look(auto.min, replicates, auto.max) if auto else Look())
+    return RunTable(design, runs, +failed, Look(auto.min, replicates, auto.max) if auto else Look(), luck)
 
 
 def design_of(space: Space, meanings: Meanings) -> Design:

@@ -34,7 +34,8 @@ def _hope(effect: Effect, look: Look, margin: float | None, alpha: float) -> flo
     """The predictive chance of a verdict at the last look: given the runs so far, and no opinion on the true effect."""
     if effect.verdict != UNDECIDED or math.isnan(effect.error):
         return 1
-    done, freedom, size = look.now / look.last, effect.degrees_of_freedom, abs(effect.estimate)
+    freedom, size, luck = effect.degrees_of_freedom, abs(effect.estimate), effect.tuning_share
+    done = luck + (1 - luck) * look.now / look.last  # the share of the variance that would be left
     last_freedom = freedom * (look.last - 1) / max(1, look.now - 1)
     half = float(critical(last_freedom, look.single(alpha, look.last))) * effect.error * math.sqrt(done)
     drift = effect.error * math.sqrt(max(1e-9, 1 - done))

@@ -1,75 +1,156 @@
-"""How much each tuned parameter mattered, and whether its range was wide enough."""
+"""From a sweep's trials: how much better each cell could have been tuned, and what each parameter did."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from orchestrator._storage.records import Record
-from search_spaces import Param, spelled
-
-_NEAR_BOUND = 0.05  # of the range, in its own scale
-_TRIAL_COLUMNS = ["study", "trial", "parameter", "value", "position", "bound", "score", "best"]
-
-
-def trials(runs: Sequence[Record], params: Mapping[str, Mapping[str, Param]], select: str, sign: int) -> pd.DataFrame:
-    """A row per finished trial and parameter. `position` is 0 at `low`, 1 at `high`, and NaN for a choice."""
-    finished = [run for run in runs if run.score(select) is not None]
-    ranked = sorted(finished, key=lambda run: (sign * (run.score(select) or 0), -(run.trial or 0)))
-    best = {run.study: run for run in ranked}
-    rows = [
-        (
-            run.study,
-            run.trial,
-            name,
-            value,
-            *_place(param, value),
-            run.metrics[select],
-            best[run.study] is run,
-        )
-        for run in finished
-        for name, param in params[run.study or ""].items()
-        for value in [run.params.get(name)]
-        if name in run.params
-    ]
-    return pd.DataFrame(rows, columns=_TRIAL_COLUMNS, dtype=object).astype(
-        {"position": float, "score": float, "best": bool}
-    )
+from orchestrator._search import beliefs
+from orchestrator._search.surface import Searched, Surface
+from orchestrator._search.trials import Gains
+from orchestrator._statistics.contrasts import Code
+from orchestrator._statistics.design import Condition
+from orchestrator._statistics.runs import design_of
+from orchestrator._storage.ids import digest
+from orchestrator._storage.manifest import Meanings
+from orchestrator._storage.records import Record, Settings
+from search_spaces import Param, Space, among, same_quantity
 
 
-def _place(param: Param, value: Any) -> tuple[float, str]:
-    if param.choices is not None or param.low == param.high:
-        return math.nan, ""
-    scale = math.log if param.log else float
-    position = (scale(value) - scale(param.low)) / (scale(param.high) - scale(param.low))
-    return position, "low" if position <= _NEAR_BOUND else "high" if position >= 1 - _NEAR_BOUND else ""
+@dataclass(frozen=True)
+class Tuned:
+    """One study."""
+
+    name: str
+    params: Mapping[str, Param]
+    trials: Sequence[Record]
+    finals: Sequence[Record]
+
+    @cached_property
+    def key(self) -> str:
+        """The same for studies with the very same runs."""
+        return digest([run.run_id for run in self.trials])
+
+    @cached_property
+    def chosen(self) -> Settings | None:
+        """None until a final run has ended."""
+        return next((run.params for run in self.finals if _fits(run, self.params)), None)
 
 
-def sensitivity(table: pd.DataFrame) -> pd.DataFrame:
-    """`explained` is the adjusted share of the scores' variance within studies that a parabola in the parameter
-    (or a mean per choice) accounts for."""
-    rows = []
-    for name, group in table.groupby("parameter", sort=False):
-        bounds, studies = group.loc[group["best"], "bound"], group["study"].nunique()
-        rows.append((name, studies, len(group), _explained(group), (bounds == "low").sum(), (bounds == "high").sum()))
-    return pd.DataFrame(rows, columns=["parameter", "studies", "trials", "explained", "best_at_low", "best_at_high"])
+@dataclass(frozen=True)
+class Fitted:
+    """The studies of one condition, and their model."""
+
+    studies: list[Tuned]
+    surface: Surface
+
+    @cached_property
+    def chosen(self) -> dict[str, Settings]:
+        return {study.key: study.chosen for study in self.studies if study.chosen is not None}
+
+    @cached_property
+    def shortfalls(self) -> dict[str, np.ndarray]:
+        return beliefs.shortfalls(self.surface, self.chosen)
 
 
-def _explained(group: pd.DataFrame) -> float:
-    if group["position"].isna().any():
-        design = pd.get_dummies(group["value"].map(spelled), drop_first=True, dtype=float)
-    else:
-        powers = (1, 2)[: group["position"].nunique() - 1]
-        design = pd.DataFrame({power: group["position"] ** power for power in powers})
-    score = group["score"] - group["score"].groupby(group["study"]).transform("mean")
-    freedom = len(group) - group["study"].nunique()
-    if design.empty or freedom - design.shape[1] < 2 or np.allclose(score, 0, atol=1e-12):
-        return math.nan
-    design = (design - design.groupby(group["study"]).transform("mean")).to_numpy()
-    coefficients, _, rank, _ = np.linalg.lstsq(design, score.to_numpy())
-    unexplained = ((score - design @ coefficients) ** 2).sum() / (freedom - rank)
-    return max(0.0, 1 - unexplained / ((score**2).sum() / freedom))
+class Tuning:
+    """The model is fitted to the trials of any sampler. `runs` stand in their places, and `params` is by study."""
+
+    def __init__(
+        self, space: Space, meanings: Meanings, params: Mapping[str, Mapping[str, Param]], runs: Iterable[Record]
+    ) -> None:
+        self._space, self._design = space, design_of(space, meanings)
+        phases: dict[str, dict[str, list[Record]]] = {name: {"tune": [], "final": []} for name in params}
+        for run in sorted(runs, key=lambda run: (run.trial or 0, run.replicate or 0, run.cell)):
+            if run.study in params and (run.phase == "final" or _fits(run, params[run.study])):
+                phases[run.study][run.phase].append(run)
+        studies = (Tuned(name, params[name], own["tune"], own["final"]) for name, own in phases.items())
+        self.studies = [s for s in studies if any(run.score(space.metric.select) is not None for run in s.trials)]
+        self._luck: dict[str, dict[Code, np.ndarray]] = {}
+
+    @cached_property
+    def fitted(self) -> dict[Condition, Fitted]:
+        """Under `repeat`, of the first replicate."""
+        design, per, groups = self._design, self._space.tuned_per, defaultdict(list)
+        for study in self.studies:
+            if not study.trials[0].replicate:
+                groups[design.condition(design.code(study.trials[0].levels))].append(study)
+        found = {}
+        for condition, studies in sorted(groups.items()):
+            distinct = {study.key: study for study in sorted(studies, key=lambda study: digest(study.name))}
+            gains = Gains((run for study in distinct.values() for run in study.trials), self._space.metric)
+            searched = [
+                Searched(key, levels, study.params, gains.trials([(run.params, run) for run in study.trials]))
+                for key, study in distinct.items()
+                for levels in [{name: study.trials[0].levels[name] for name in per}]
+            ]
+            found[condition] = Fitted(studies, Surface(searched))
+        return found
+
+    def luck(self, metric: str) -> Mapping[Code, np.ndarray]:
+        """Joint draws of how much this metric would change in each tuned cell, if its tuning were perfect.
+
+        Empty under `repeat`. Each replicate is then tuned anew, so the runs' own noise holds that luck.
+        """
+        if metric not in self._luck:
+            self._luck[metric] = {
+                self._design.code(run.levels): rate * fitted.shortfalls[study.key]
+                for fitted in (() if self._space.repeat else self.fitted.values())
+                if fitted.chosen and (rate := self._exchange_rate(fitted.studies, metric))
+                for study in fitted.studies
+                for run in (study.finals if study.key in fitted.chosen else ())
+            }
+        return self._luck[metric]
+
+    def _exchange_rate(self, studies: Sequence[Tuned], metric: str) -> float:
+        """How far this metric moves when the selection metric moves by 1.
+
+        It is the ratio of their spreads among each study's better trials. Where those lack anything like the reported
+        metric, the final runs tell. Tuning is taken not to move a metric that only the final runs have.
+        """
+        select, sign = self._space.metric.select, 1 if self._space.metric.mode == "max" else -1
+        if metric == select:
+            return 1
+        finals = [run for study in studies for run in study.finals]
+        scored = [[run for run in study.trials if run.score(select) is not None] for study in studies]
+        better = [sorted(runs, key=lambda r: -sign * (r.score(select) or 0))[: len(runs) // 2 + 1] for runs in scored]
+        alike = sorted({n for runs in better for n in runs[0].metrics if same_quantity(n, metric)})
+        if select in alike:
+            return _units(finals, select, metric)
+        for name in sorted(alike, key=lambda name: name != metric):
+            if (ratio := _ratio_of_spreads(better, select, name)) is not None:
+                return ratio
+        is_reported = metric == self._space.metric.report
+        return (_ratio_of_spreads([finals], select, metric) or 0) if is_reported else 0
+
+
+def _fits(run: Record, params: Mapping[str, Param]) -> bool:
+    """A run that another space first asked for holds that space's parameters."""
+
+    def is_within(value: object, param: Param) -> bool:
+        if param.choices is not None:
+            return among(value, param.choices)
+        return isinstance(value, int | float) and param.low <= value <= param.high
+
+    return all(name in run.params and is_within(run.params[name], param) for name, param in params.items())
+
+
+def _pairs(runs: Sequence[Record], x: str, y: str) -> np.ndarray:
+    pairs = np.array([(run.score(x), run.score(y)) for run in runs], float).reshape(-1, 2)
+    return pairs[~np.isnan(pairs).any(1)]
+
+
+def _units(runs: Sequence[Record], x: str, y: str) -> float:
+    """1, unless one of two like metrics is in percent and the other is not."""
+    sizes = np.abs(_pairs(runs, x, y)).sum(0)
+    return 100 if sizes[1] > 30 * sizes[0] else 0.01 if sizes[0] > 30 * sizes[1] else 1
+
+
+def _ratio_of_spreads(groups: Sequence[Sequence[Record]], x: str, y: str) -> float | None:
+    pairs = [found for runs in groups if len(found := _pairs(runs, x, y))]
+    spreads = sum((np.abs(found - np.median(found, 0)).sum(0) for found in pairs), np.zeros(2))
+    return float(spreads[1] / spreads[0]) if spreads[0] else None

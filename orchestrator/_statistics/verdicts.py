@@ -11,7 +11,7 @@ from scipy import stats
 from orchestrator._statistics import failures
 from orchestrator._statistics.contrasts import Weights
 from orchestrator._statistics.curves import CLOSING, NO_CURVES, Curves
-from orchestrator._statistics.estimates import INTERACTIONS, SCREENING, Estimates, estimate
+from orchestrator._statistics.estimates import INTERACTIONS, LUCK_FREEDOM, SCREENING, Estimates
 from orchestrator._statistics.failures import Failures
 from orchestrator._statistics.means import ALPHA, critical, holm
 from orchestrator._statistics.runs import RunTable
@@ -47,6 +47,7 @@ class Judgement:
     p_value: float
     p_holm: float
     p_adjusted: float
+    tuning_share: float
     n: int
     method: str
     verdict: str
@@ -54,6 +55,11 @@ class Judgement:
     trend: str
     failures: Failures
     reference_failures: Failures
+
+    @property
+    def needs_trials(self) -> bool:
+        """Whether more trials would do more to decide it than more seeds."""
+        return self.verdict == UNDECIDED and self.tuning_share > 0.5
 
     @property
     def differs(self) -> bool:
@@ -67,7 +73,7 @@ def judge(
     if not family:
         return []
     contrasts, look = [hypothesis.weights for hypothesis in family], table.look
-    found = estimate(table.pairing, table.values(scale.metric), contrasts)
+    found = table.estimate(scale.metric, contrasts)
     ahead, size = np.sign(found.value) * scale.sign, np.abs(found.value)
 
     # A difference cannot exceed the metric's whole range, nor an interaction twice that.
@@ -85,7 +91,9 @@ def judge(
 
     sides = [failures.sides(table, hypothesis.attempted or hypothesis.weights) for hypothesis in family]
     fails_more = np.array([own.exceeds(other) - other.exceeds(own) for own, other in sides] if table.failed else 0)
-    run_noise = found.error / np.sqrt(np.maximum(1e-300, found.matrix.power(2) @ (1 / table.pairing.counts)))
+    run_noise = np.sqrt(found.error**2 - found.luck) / np.sqrt(
+        np.maximum(1e-300, found.matrix.power(2) @ (1 / table.pairing.counts))
+    )
     flattery = failures.BAD_RUN * run_noise * np.maximum(0, ahead * [failures.imbalance(table, w) for w in contrasts])
     survives = holm(look.overall(found.p_value(size - flattery))) / share < ALPHA
     verdict = np.select(
@@ -107,7 +115,7 @@ def judge(
     methods = [f"sequential {m}" if look.repeated and m not in (SCREENING, INTERACTIONS) else m for m in found.method]
     numbers = [found.value, found.error, found.freedom, low, high, p_value, p_holm, np.minimum(1, p_holm / share)]
     rows = zip(
-        np.transpose(numbers).tolist(),
+        np.transpose([*numbers, found.luck / found.error**2]).tolist(),
         counts,
         methods,
         verdict.tolist(),
@@ -137,8 +145,10 @@ def _seeds_needed(table: RunTable, scale: Scale, found: Estimates, undecided: np
         found.method[rows, None] == SCREENING, 1, found.freedom[rows, None] / np.maximum(1, now - 1)
     )
     freedom = per_replicate * (_SEED_COUNTS - 1)
-    distance = np.maximum(size, (scale.margin or 0) - size) / found.error[rows, None]
-    shift = np.minimum(distance * np.sqrt(_SEED_COUNTS / now), 1000)
+    luck = found.luck[rows, None]  # which no number of seeds lessens
+    noise = (found.error[rows, None] ** 2 - luck) * now / _SEED_COUNTS
+    freedom = np.minimum(freedom, LUCK_FREEDOM * (1 + noise / np.maximum(luck, 1e-30 * noise)) ** 2)
+    shift = np.minimum(np.maximum(size, (scale.margin or 0) - size) / np.sqrt(noise + luck), 1000)
     power = stats.nct.sf(critical(freedom, table.look.single(alpha, _SEED_COUNTS)), freedom, shift)
     needed[rows] = np.where((power >= POWER) & (now + 1e-9 < _SEED_COUNTS), _SEED_COUNTS, np.inf).min(1)
     return needed

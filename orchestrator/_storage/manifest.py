@@ -31,6 +31,7 @@ class PlannedStudy(Stored):
     cells_without_runs: list[str]  # all that it serves, if no trial gave a score
     params: dict[str, Param]
     replicate: int | None  # the one that it serves, under `repeat`
+    closed: dict[str, list[str]] = {}  # the ends of each parameter's range that cannot be moved outwards
 
 
 class Meanings(Stored):

@@ -108,12 +108,13 @@ class Record(Place):
 
 
 class Proposal(Stored):
-    """What a study tries in one trial."""
+    """What a study tries in one trial, or what it chooses in the end."""
 
     params: Settings
     thresholds: list[float | None]
     run_id: str
     basis: str | None  # a hash of the earlier trials that it was derived from
+    learnt_from: int | None = None  # with the sampler gp, how many of its study's trials those were
 
 
 class CodeVersion(Stored):

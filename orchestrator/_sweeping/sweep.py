@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import search_spaces
-from orchestrator._planning.journal import write_studies
 from orchestrator._planning.manifest import manifest
 from orchestrator._planning.objective import Objective
 from orchestrator._planning.plan import Plan
@@ -17,6 +18,7 @@ from orchestrator._planning.queue import RunQueue
 from orchestrator._planning.versions import Versions
 from orchestrator._running.command.objective import CommandObjective
 from orchestrator._running.context import Context
+from orchestrator._search.journal import write_studies
 from orchestrator._storage import tables
 from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.records import Proposal, Record
@@ -27,12 +29,13 @@ from orchestrator._sweeping.default_out import default_out
 from orchestrator._sweeping.new_metrics import with_todays_metrics
 
 
-def _enough_seeds(plan: Plan, replicates: int, finals: list[Record]) -> bool:
+def _enough_seeds(plan: Plan, replicates: int, ended: list[Record]) -> bool:
     # Imported here, since a sweep with a fixed number of seeds starts faster without SciPy.
-    from orchestrator._statistics import runs, scales, stopping
+    from orchestrator._statistics import runs, scales, stopping, tuning
 
-    metric = plan.space.metric.report
-    table = runs.tabulate(plan.space, plan.meanings, finals, metric, replicates)
+    metric, finals = plan.space.metric.report, [run for run in ended if run.phase == "final"]
+    tuned = tuning.Tuning(plan.space, plan.meanings, {study.name: study.params for study in plan.studies}, ended)
+    table = runs.tabulate(plan.space, plan.meanings, finals, metric, replicates, luck=tuned.luck)
     return stopping.settled(table, scales.scale(plan.space, plan.meanings, metric, table.values(metric)))
 
 
@@ -54,7 +57,8 @@ class Sweep:
         objective = (
             CommandObjective.of(space, beside or Path.cwd()) if space.command else Objective(space.objective, beside)
         )
-        self.name, self.plan = path.stem, Plan(space, objective, None, only, beside is None)
+        self._is_built_in = beside is None
+        self.name, self.plan = path.stem, Plan(space, objective, None, only, self._is_built_in)
         self.plan.find_idle(search_spaces.assigned(space, options.set), written)
         self.store = Store(options.out or default_out(self.plan, self.name, self.budget))
         self.store.check_ours()
@@ -72,6 +76,8 @@ class Sweep:
         versions = Versions(objective, store, filter(None, placed))
         plan.recognise_data(records.values(), stored)
         plan.keep_design(records.values())
+        if began := self._stored_search(stored, proposals.values()):
+            plan.keep_search(began)
         if writing:
             self._set_damaged_aside()
             store.tidy(records)
@@ -96,6 +102,17 @@ class Sweep:
             self._retire_failures(writing)
         self._equal_versions = versions.equal
         return self
+
+    def _stored_search(self, stored: Manifest | None, proposals: Collection[Proposal]) -> dict[str, Any]:
+        """The keys of `tune` with which the folder's studies began. A built-in space may have changed its own since."""
+        if not proposals:
+            return {}
+        if stored is None or not stored.studies:
+            return {"sampler": "tpe" if all(p.learnt_from is None for p in proposals) else "gp"}
+        keys = {"sampler"}
+        if self._is_built_in and (stored.space_name, stored.budget) == (self.name, self.budget):
+            keys |= {"per", "startup_trials"} | ({"trials"} if self.options.trials is None else set())
+        return stored.space.tune.model_dump(include=keys)
 
     def _retire_failures(self, writing: bool) -> None:
         wanted = {job.key for job in self.queue.planner.wanted}

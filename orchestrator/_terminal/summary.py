@@ -147,9 +147,11 @@ def comparison(analysis: Analysis, a: Code, b: Code) -> str:
     if p_text(effect.p_adjusted) != MISSING:
         lines["p"] = f"{p_text(effect.p_adjusted)}, not corrected for other comparisons that you make"
     lines |= {"Verdict": effect.verdict, "Curves": _TRENDS[effect.trend]}
-    if effect.verdict == UNDECIDED and seeds_text(effect.seeds_needed) != MISSING:
+    if effect.needs_trials:
+        lines["Verdict"] += "; most of the doubt is in the tuning, so more trials would help, and not more seeds"
+    elif effect.verdict == UNDECIDED and seeds_text(effect.seeds_needed) != MISSING:
         lines["Verdict"] += f"; {seeds_text(effect.seeds_needed)} seeds would probably decide it"
     if effect.verdict == NO_VERDICT:
         lines["Verdict"] += ", since the two cells took different tests"
-    notes = [method.scope(analysis), method.tuning_luck(analysis), caveats.provisos(analysis)]
+    notes = [method.scope(analysis), method.favoured_level(analysis), caveats.provisos(analysis)]
     return "\n".join([*(f"{name:8} {text}" for name, text in lines.items()), *(_wrapped(n, "! ") for n in notes if n)])

@@ -35,13 +35,15 @@ class Section(BaseModel):
 
 
 class Param(Section):
-    """A number that Optuna tunes between `low` and `high` (an integer if both are), or one of `choices`."""
+    """A number that is tuned between `low` and `high` (an integer if both are), or one of `choices`."""
 
     low: Number = Field(None, description="the smallest value to try")
     high: Number = Field(None, description="the largest value to try; if both bounds are integers, so is every value")
     log: bool = Field(False, description="search on a logarithmic scale, as for a learning rate")
     choices: Levels | None = Field(None, description="the values to choose from, in the place of low and high")
-    default: Value = Field(None, description="the value without tuning, and TPE's first trial; default: the middle")
+    default: Value = Field(
+        None, description="the value without tuning, and where the search starts; default: the middle"
+    )
     points: Count = Field(5, ge=2, le=MAX_TRIALS, description="how many values the grid sampler takes from the range")
     when: dict[str, Value] = Field({}, description="tune the parameter only in cells with these levels")
 
@@ -127,12 +129,16 @@ class Tune(Section):
     trials: Count = Field(30, ge=0, le=MAX_TRIALS, description="tuning runs in each study; 0 skips tuning")
     per: list[str] | None = Field(None, description="a study for each combination of these factors; default: all")
     params: dict[Text, Param] = Field({}, description="the parameters to tune, by name")
-    sampler: Literal["tpe", "quasi_random", "random", "grid"] = Field(
-        "tpe", description="tpe learns from earlier trials; quasi_random, random and grid do not"
+    sampler: Literal["gp", "tpe", "quasi_random", "random", "grid"] | None = Field(
+        None,
+        description="gp learns from the trials of all studies, and tpe from each study's own; quasi_random, random and "
+        "grid do not learn. Default: as the output folder's studies began, or else gp",
     )
-    startup_trials: Count = Field(10, ge=1, description="trials before TPE starts to learn, and before pruning starts")
+    startup_trials: Count | None = Field(
+        None, ge=1, description="trials before learning and pruning start; default: 2 to 10 with gp, and else 10"
+    )
     parallel: Count | None = Field(None, ge=1, description="how many trials of one study may run at a time")
-    prune: bool = Field(False, description="stop a trial that falls behind the median of earlier ones")
+    prune: bool = Field(False, description="stop a trial that has fallen too far behind earlier ones")
     seed: Count = Field(0, ge=0, lt=1_000_000, description="the seed of the sampler and of the tuning runs")
 
     @field_validator("sampler", mode="before")

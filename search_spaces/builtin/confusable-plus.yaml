@@ -35,7 +35,7 @@ budgets:
     data: omniglot
     seeds: 5
     tune:
-      trials: 30
+      trials: 15
       params:
         lr: {low: 1e-4, high: 1e-2, log: true, default: 5e-3}
         way: {low: 5, high: 500, log: true, default: 120, when: {confusable: false}}

@@ -17,9 +17,7 @@ budgets:
     too_short: {confusable: confusable-converged}
     seeds: 1
     tune:
-      trials: 6
-      startup_trials: 3
-      per: [learner, confusable]
+      trials: 1
       params:
         lr: {low: 2e-3, high: 1e-2, log: true, default: 4e-3}
         way: {low: 5, high: 40, log: true, default: 16, when: {confusable: false}}
@@ -39,14 +37,12 @@ budgets:
       score_images: 900
       reports: 3
 
-  # For an hour of one core, with all the training classes.
+  # For a few hours of one core, with all the training classes.
   cpu:
     too_short: {confusable: confusable-converged}
     seeds: 2
     tune:
-      trials: 6
-      startup_trials: 3
-      per: [learner, confusable]
+      trials: 3
       params:
         lr: {low: 3e-3, high: 3e-2, log: true, default: 1e-2}
         way: {low: 10, high: 80, log: true, default: 40, when: {confusable: false}}
@@ -67,7 +63,7 @@ budgets:
   full:
     seeds: 5
     tune:
-      trials: 30
+      trials: 10
       params:
         lr: {low: 1e-4, high: 1e-2, log: true, default: 1e-3}
         way: {low: 5, high: 500, log: true, default: 60, when: {confusable: false}}

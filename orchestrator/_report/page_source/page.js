@@ -183,6 +183,12 @@ function noiseOf(a, b) {
   return [first + second, (first + second) ** 2 / (first ** 2 / a.freedom + second ** 2 / b.freedom)];
 }
 
+function withTuningLuck(variance, freedom, a, b) {
+  const luck = sumOfSquares(a.shortfalls.map((value, i) => value - b.shortfalls[i]));
+  const pooled = (variance + luck) ** 2 / (variance ** 2 / freedom + luck ** 2 / data.luckFreedom);
+  return [variance + luck, Math.min(freedom, pooled)];
+}
+
 function critical(freedom) {
   const table = data.logCritical, place = (table.length - 1) / freedom, below = Math.min(Math.floor(place), table.length - 2);
   return Math.exp(table[below] + (place - below) * (table[below + 1] - table[below]));
@@ -195,8 +201,9 @@ function signed(value) {
 
 function differenceText(a, b) {
   if (a === b) return "Pick two different cells.";
-  const gap = a.score.mean - b.score.mean, [variance, freedom] = noiseOf(a.score, b.score), error = Math.sqrt(variance);
-  const span = data.metric.span ?? Infinity, half = critical(freedom) * error;
+  const gap = a.score.mean - b.score.mean, ofRuns = noiseOf(a.score, b.score), error = Math.sqrt(ofRuns[0]);
+  const [variance, freedom] = withTuningLuck(...ofRuns, a.score, b.score);
+  const span = data.metric.span ?? Infinity, half = critical(freedom) * Math.sqrt(variance);
   const count = a.score.runs === b.score.runs ? a.score.runs : `${a.score.runs} and ${b.score.runs}`;
   let noise = `, 95% interval [${signed(Math.max(-span, gap - half))}, ${signed(Math.min(span, gap + half))}], from ${count} seeds.`;
   if (Math.min(a.score.runs, b.score.runs) === 1) noise = ", from one seed. That gives no interval, and may be luck.";

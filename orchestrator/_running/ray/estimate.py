@@ -14,7 +14,6 @@ import ray
 from ray.util import ActorPool
 
 from fewsweep_io.errors import Halt
-from orchestrator._planning import search
 from orchestrator._planning.plan import Plan
 from orchestrator._planning.planner import Planner
 from orchestrator._running.context import Context
@@ -22,6 +21,7 @@ from orchestrator._running.ray.capacity import Autoscaler, Share, live_slots
 from orchestrator._running.ray.node_wait import NodeWait
 from orchestrator._running.ray.remote_store import RemoteStore
 from orchestrator._running.worker import Worker
+from orchestrator._search import samplers
 from orchestrator._storage.amounts import duration
 from orchestrator._storage.records import Job
 
@@ -37,7 +37,7 @@ def _sample(planner: Planner, phase: str, count: int) -> list[Job]:
     studies = [study for study in planner.studies if study.wanted]
     uniform = plan.space.tune.model_copy(update={"sampler": "random"})
     return [
-        plan.trial(study, 0, search.propose(study.id, study.params, uniform, plan.space.metric, number, []), [])
+        plan.trial(study, 0, samplers.propose(study.id, study.params, uniform, plan.space.metric, number, []), [])
         for number, study in zip(range(count), itertools.cycle(rng.sample(studies, len(studies))))
     ]
 
@@ -92,10 +92,11 @@ def estimate(
     means = {phase: statistics.fmean(times) for phase, times in seconds.items()}
     work = sum(left[phase] * means[phase] for phase in left)
     # However many slots there are, a study's trials wait for each other, and its final runs for them.
-    tune, longest = planner.plan.space.tune, max((study.trials for study in planner.plan.studies), default=0)
+    tune = next((search.tune for search in planner.searches), planner.plan.space.tune)
+    longest = max((study.trials for study in planner.plan.studies), default=0)
     rounds = [0]
     for number in range(min(longest, left.get("tune", 0))):
-        rounds.append(max(rounds[-1], rounds[search.awaited(number, tune)] + 1))
+        rounds.append(max(rounds[-1], rounds[samplers.awaited(number, tune)] + 1))
     chain = rounds[-1] * means.get("tune", 0) + means.get("final", 0) + means.get("scoring", 0)
     hours = f"{work * (share.gpus or share.cpus) / 3600:,.2f} {'GPU' if share.gpus else 'CPU'}-hours"
     per_run = ", ".join(f"{duration(mean)} a {phase} run" for phase, mean in means.items())

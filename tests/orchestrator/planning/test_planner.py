@@ -19,10 +19,13 @@ from orchestrator._storage.snapshot import Snapshot
 from tests.orchestrator import toy
 from tests.orchestrator.fixtures import SEARCH, numbers, simulate, write_space
 
+TPE = {**SEARCH, "sampler": "tpe"}
 SAMPLERS = {
-    "tpe": {},
-    "tpe-parallel": {"parallel": 3},
-    "tpe-pruned": {"parallel": 2, "prune": True},
+    "gp": {},
+    "gp-pruned": {"parallel": 1, "prune": True},
+    "tpe": {"sampler": "tpe"},
+    "tpe-parallel": {"sampler": "tpe", "parallel": 3},
+    "tpe-pruned": {"sampler": "tpe", "parallel": 2, "prune": True},
     "random": {"sampler": "random"},
     "quasi-random": {"sampler": "quasi_random"},
     "grid": {"sampler": "grid"},
@@ -46,7 +49,7 @@ def test_results_depend_on_neither_completion_order_nor_interruptions(tmp_path, 
 
 
 def test_final_runs_take_the_best_trial_and_only_they_have_test_scores(tmp_path):
-    simulate(write_space(tmp_path, tune={**SEARCH, "trials": 25, "startup_trials": 5}))
+    simulate(write_space(tmp_path, tune={**TPE, "trials": 25, "startup_trials": 5}))
     results = numbers(tmp_path / "out")
     for _, study in results.groupby("study"):
         trials, finals = study[study.phase == "tune"], study[study.phase == "final"]
@@ -79,12 +82,12 @@ def test_pruning_stops_hopeless_trials_early(tmp_path):
 
 
 def test_more_seeds_trials_or_levels_run_only_the_new_work(tmp_path):
-    simulate(write_space(tmp_path, tune=SEARCH))
+    simulate(write_space(tmp_path, tune=TPE))
     assert {(job.place.phase, job.place.replicate) for job in simulate(tmp_path, "--seeds", "3")} == {("final", 2)}
-    added = simulate(write_space(tmp_path, tune=SEARCH, factors={"a": [0, 1, 2]}))
+    added = simulate(write_space(tmp_path, tune=TPE, factors={"a": [0, 1, 2]}))
     assert len(added) == 8 and {job.levels["a"] for job in added} == {2}
     assert {job.place.trial for job in simulate(tmp_path, "--trials", "8")} - {None} == {6, 7}
-    fresh = write_space(tmp_path / "fresh", tune={**SEARCH, "trials": 8}, factors={"a": [0, 1, 2]})
+    fresh = write_space(tmp_path / "fresh", tune={**TPE, "trials": 8}, factors={"a": [0, 1, 2]})
     simulate(fresh)
     pd.testing.assert_frame_equal(numbers(tmp_path / "out"), numbers(fresh / "out"))
 
@@ -193,7 +196,8 @@ def test_optuna_dashboard_opens_the_studies(tmp_path):
 
     simulate(write_space(tmp_path, tune=SEARCH))
     study = optuna.load_study(study_name="a=1", storage=get_storage(str(tmp_path / "out/studies.log")))
-    assert len(study.trials) == 6 and study.best_params == {"x": numbers(tmp_path / "out").x.iloc[-1]}
+    trials = numbers(tmp_path / "out").query("phase == 'tune' and a == 1")
+    assert [(t.params["x"], t.value) for t in study.trials] == list(zip(trials.x, trials.val_top1, strict=True))
 
 
 def catalogue(classes, image_size=28):
@@ -209,6 +213,8 @@ def few_shot_plan(monkeypatch, space, facts):
 def test_ids_are_pinned(monkeypatch, tmp_path):
     """If this fails, users' stored runs are orphaned. Declare a new setting in `neutral`; do not change the ids."""
     space = {"factors": {"confusable": [False, True]}, "tune": {"params": {"lr": {"low": 1e-4, "high": 1e-2}}}}
+    assert few_shot_plan(monkeypatch, search_spaces.Space(**space), catalogue(200)).studies[0].id == "a9fe605dddf56eb5"
+    space["tune"]["sampler"] = "tpe"
     own = few_shot_plan(monkeypatch, search_spaces.Space(**space), catalogue(200))
     assert [own.final(own.cells[0], None, {"lr": 1e-3}, n).place.seed for n in (0, 1)] == [1795548268, 975282506]
     plan = few_shot_plan(monkeypatch, search_spaces.Space(**space, shared_seeds=True), catalogue(200))

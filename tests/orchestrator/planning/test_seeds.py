@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from orchestrator import InputError, analysis
-from orchestrator._planning.history import History
 from orchestrator._planning.planner import Planner
+from orchestrator._search.history import History
 from orchestrator._storage.ids import digest
 from orchestrator._storage.snapshot import Snapshot
 from tests.orchestrator.fixtures import SEARCH, made_up, numbers, simulate, sweep_in, write_space

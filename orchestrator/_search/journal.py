@@ -15,7 +15,7 @@ def write_studies(snapshot: Snapshot) -> None:
     import optuna
     from optuna.storages.journal import BaseJournalBackend
 
-    from orchestrator._planning.optuna_terms import Terms
+    from orchestrator._search.optuna_terms import Terms
 
     class Journal(BaseJournalBackend):
         def append_logs(self, logs: list[dict[str, Any]]) -> None:

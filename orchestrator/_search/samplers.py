@@ -1,4 +1,4 @@
-"""What a study tries next: a pure function of its definition and a fixed set of its earlier trials."""
+"""A study's ranges and pace, and the samplers with which it searches alone. All are pure functions."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from search_spaces import MAX_TRIALS, Metric, Param, Tune
 
 Params = Mapping[str, Param]
 Trials = Sequence[tuple[Settings, Record]]
+
+_STARTUP = 10
+_IN_FLIGHT = 128  # trials. Twice the slots of a large cluster, since one slow trial holds back the next round
 
 
 def _at(param: Param, share: float) -> Any:
@@ -65,8 +68,22 @@ def trial_count(params: Params, tune: Tune) -> int:
     return size
 
 
+def paced(tune: Tune, studies: int, parameters: int) -> Tune:
+    """With `startup_trials` and `parallel` filled in, for so many studies that are tuned together."""
+    if tune.sampler != "gp":
+        return tune.model_copy(update={"startup_trials": _startup(tune)})
+    # Enough at once to keep the slots busy, while a third of a study's trials at most go without news of each other.
+    parallel = tune.parallel or max(2, min(-(-_IN_FLIGHT // studies), tune.trials // 3))
+    startup = min(max(2, -(-(3 * parameters + 3) // studies)), _STARTUP, -(-tune.trials // 2))
+    return tune.model_copy(update={"parallel": parallel, "startup_trials": tune.startup_trials or startup})
+
+
+def _startup(tune: Tune) -> int:
+    return tune.startup_trials or _STARTUP
+
+
 def _learns(tune: Tune) -> bool:
-    return tune.sampler == "tpe" or tune.prune
+    return tune.sampler in ("gp", "tpe") or tune.prune
 
 
 def identity(params: Params, tune: Tune, metric: Metric) -> dict[str, Any]:
@@ -75,7 +92,8 @@ def identity(params: Params, tune: Tune, metric: Metric) -> dict[str, Any]:
         name: _axis(p) if tune.sampler == "grid" else [p.low, p.high, p.integer, p.log, p.choices, p.default]
         for name, p in params.items()
     }
-    learning = [metric.select, metric.mode, tune.startup_trials, tune.parallel or 1, tune.prune]
+    pace = [] if tune.sampler == "gp" else [_startup(tune), tune.parallel or 1]  # its proposals say what they knew
+    learning = [metric.select, metric.mode, *pace, tune.prune]
     return {"params": ranges, "sampler": tune.sampler, "seed": tune.seed, "learning": _learns(tune) and learning}
 
 
@@ -83,12 +101,12 @@ def awaited(number: int, tune: Tune) -> int:
     """How many of the first trials must be finished before this one starts."""
     if not _learns(tune):
         return 0 if tune.parallel is None else max(0, number - tune.parallel + 1)
-    return max(number - (tune.parallel or 1) + 1, tune.startup_trials if number >= tune.startup_trials else 0)
+    return max(number - (tune.parallel or 1) + 1, _startup(tune) if number >= _startup(tune) else 0)
 
 
 def learns(number: int, tune: Tune) -> bool:
     """Whether this trial depends on the results of earlier ones."""
-    return _learns(tune) and number >= tune.startup_trials
+    return _learns(tune) and number >= _startup(tune)
 
 
 def propose(draws: object, params: Params, tune: Tune, metric: Metric, number: int, history: Trials) -> Settings:
@@ -106,7 +124,7 @@ def propose(draws: object, params: Params, tune: Tune, metric: Metric, number: i
         return point
     if tune.sampler == "quasi_random":
         shares = _sobol(sorted({*tune.params, *names}), tune.seed, number)
-    elif tune.sampler == "random" or number < tune.startup_trials:
+    elif tune.sampler == "random" or number < _startup(tune):
         shares = {name: random.Random(digest([draws, name, number])).random() for name in names}
     else:
         return _tpe(random.Random(digest([draws, number])).getrandbits(32), params, metric, history)
@@ -129,7 +147,7 @@ def _tpe(seed: int, params: Params, metric: Metric, history: Trials) -> Settings
     """A study is rebuilt for each proposal: one that lives on would depend on the order of completion."""
     import optuna
 
-    from orchestrator._planning.optuna_terms import Terms
+    from orchestrator._search.optuna_terms import Terms
 
     terms, sampler = Terms(params, metric), optuna.samplers.TPESampler(seed=seed, n_startup_trials=0)
     study = optuna.create_study(direction=terms.direction, sampler=sampler)
@@ -142,3 +160,11 @@ def best(metric: Metric, history: Trials) -> Settings | None:
     sign = -1 if metric.mode == "max" else 1
     scored = [(sign * score, params) for params, run in history if (score := run.score(metric.select)) is not None]
     return min(scored, key=lambda trial: trial[0])[1] if scored else None
+
+
+def beyond(param: Param, end: str) -> Any:
+    """A value just outside this end of a range."""
+    bound, step = (param.low, -1) if end == "low" else (param.high, 1)
+    if param.integer:
+        return bound + step
+    return bound * 1.01**step if param.log else bound + step * (param.high - param.low) / 100

@@ -10,7 +10,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from orchestrator._planning.history import reports
+from orchestrator._search.history import reports
 from orchestrator._storage.records import Record, Settings
 from search_spaces import Metric, Param, same, spelled
 

@@ -1,0 +1,130 @@
+"""What each tuned parameter does to the score, and whether its range was wide enough."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from orchestrator._search import beliefs
+from orchestrator._statistics.design import Condition, Design
+from orchestrator._statistics.scales import Scale
+from orchestrator._statistics.tuning import Fitted, Tuned, Tuning
+from search_spaces import Param
+
+MATTERS, MATTERS_LITTLE, TOO_FEW = "matters", "matters little", "too few trials to tell"
+ENDS = ("low", "high")
+_NEAR_END = 0.05  # of the range, in its own scale
+_SURE = 0.99  # of the model's draws. The two values that are compared were picked for being far apart
+
+Closed = Mapping[str, Mapping[str, Sequence[str]]]
+"""By study and parameter, the ends of a range that cannot be moved outwards."""
+
+
+@dataclass(frozen=True)
+class Influence:
+    """Of one parameter, in one condition."""
+
+    name: str
+    condition: Condition
+    studies: list[Tuned]
+    values: list[Any]
+    curve: np.ndarray
+    """[values, 3]: how the selection metric changes if the parameter leaves its chosen value, and a 95% band."""
+    finding: str
+    explained: float
+    cramped: list[str]
+    """The ends at which a wider range is allowed, and might do better."""
+
+    @property
+    def swing(self) -> float:
+        return float(np.ptp(self.curve[:, 0]))
+
+    def chosen_at(self, end: str) -> int:
+        """In how many studies."""
+        return sum(end_of(s.params[self.name], s.chosen[self.name]) == end for s in self.studies if s.chosen)
+
+
+def end_of(param: Param, value: Any) -> str:
+    """`low`, `high`, or nothing for a value well inside its range."""
+    if param.choices is not None or param.low == param.high:
+        return ""
+    scale = math.log if param.log else float
+    position = (scale(value) - scale(param.low)) / (scale(param.high) - scale(param.low))
+    return "low" if position <= _NEAR_END else "high" if position >= 1 - _NEAR_END else ""
+
+
+def influences(tuning: Tuning, selecting: Scale, closed: Closed) -> list[Influence]:
+    return [
+        found for condition, fitted in tuning.fitted.items() for found in _within(condition, fitted, selecting, closed)
+    ]
+
+
+def _within(condition: Condition, fitted: Fitted, selecting: Scale, closed: Closed) -> list[Influence]:
+    names = dict.fromkeys(name for study in fitted.studies for name in study.params)
+    profiles = {name: found for name in names if (found := beliefs.profile(fitted.surface, fitted.chosen, name))}
+    variances = {name: float(np.median(profile.changes, 1).var()) for name, profile in profiles.items()}
+    noise, found = fitted.surface.noise if profiles else 0, []
+    for name, profile in profiles.items():
+        changes, studies = profile.changes, [study for study in fitted.studies if name in study.params]
+        middle = np.median(changes, 1)
+        if np.mean(changes[middle.argmax()] > changes[middle.argmin()]) >= _SURE:
+            finding = MATTERS
+        elif np.quantile(np.ptp(changes, axis=0), 0.95) <= (selecting.margin or noise):
+            finding = MATTERS_LITTLE
+        else:
+            finding = TOO_FEW
+        whole = sum(variances.values()) + noise**2
+        explained = math.nan if finding == TOO_FEW else variances[name] / whole if whole else 0
+        cramped = [
+            end
+            for end, place in zip(ENDS, (0, -1), strict=True)
+            if finding == MATTERS
+            and np.mean(changes[place] > changes[len(changes) // 2 + place * (len(changes) == 2)]) >= 0.9
+            and any(_could_go_beyond(study, name, end, closed) for study in studies)
+        ]
+        curve = np.quantile(selecting.sign * changes, [0.5, 0.025, 0.975], axis=1).T
+        found.append(Influence(name, condition, studies, profile.values, curve, finding, explained, cramped))
+    return found
+
+
+def _could_go_beyond(study: Tuned, name: str, end: str, closed: Closed) -> bool:
+    """A program does not say what it takes. So no count goes below 1, and nothing below 0 or a share above 1."""
+    param = study.params[name]
+    if not study.chosen or end_of(param, study.chosen[name]) != end or end in closed[study.name].get(name, ()):
+        return False
+    if end == "low":
+        return param.low not in ((0, 1) if param.integer else (0,))
+    return param.log or param.integer or not (param.low >= 0 and 0.99 <= param.high <= 1)
+
+
+def sensitivity(design: Design, found: Sequence[Influence]) -> pd.DataFrame:
+    columns = [
+        "parameter",
+        "studies",
+        "trials",
+        "explained",
+        "best_at_low",
+        "best_at_high",
+        "condition",
+        "finding",
+        "swing",
+    ]
+    rows = [
+        (
+            one.name,
+            len(one.studies),
+            sum(run.status == "ok" for study in one.studies for run in study.trials),
+            one.explained,
+            *map(one.chosen_at, ENDS),
+            design.condition_name(one.condition),
+            one.finding,
+            one.swing if one.finding != TOO_FEW else math.nan,
+        )
+        for one in found
+    ]
+    return pd.DataFrame(rows, columns=columns)
