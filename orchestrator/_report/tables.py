@@ -76,7 +76,7 @@ def _effects(analysis: Analysis, effects: Sequence[Effect], what: str) -> Table:
         method.intervals(analysis),
         "Seeds needed: how many in all would probably decide it." if "seeds needed" in header else "",
         "Pairs: the settings of the other factors that it averages over, of all that exist.",
-        method.tuning_luck(analysis) if tested else "",
+        method.favoured_level(analysis) if tested else "",
         caveats.provisos(analysis),
     )
     frame = effects_frame(analysis.design, analysis.metric, effects)

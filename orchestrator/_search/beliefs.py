@@ -15,7 +15,7 @@ from orchestrator._storage.records import Settings
 
 DRAWS = 200
 _POINTS_AT_ONCE, _MOST_RIVALS, _CANDIDATES = 1600, 48, 96
-_WIDENING, _LEAST_FREEDOM = 1.15, 4  # set so that benchmarks.tuning finds at most 5% false claims
+_WIDENING, _LEAST_FREEDOM = 1.15, 3  # set so that benchmarks.tuning finds at most 5% false claims
 _CURVE_POINTS, _CURVE_STUDIES = 17, 32
 
 
@@ -43,7 +43,7 @@ def _point(surface: Surface, index: int, chosen: Mapping[str, Settings]) -> np.n
 
 def _widths(surface: Surface) -> np.ndarray:
     """[DRAWS] factors on the model's doubt. Its own size was fitted to the trials, and few tell it poorly."""
-    freedom = max(_LEAST_FREEDOM, len(surface.tried) - len(surface.studies) - len(surface.coordinates.names))
+    freedom = max(_LEAST_FREEDOM, len(surface.tried) - len(surface.studies) - 2 * len(surface.coordinates.names))
     shares = np.random.default_rng(0).permutation(np.arange(0.5, DRAWS) / DRAWS)
     return _WIDENING * np.sqrt(freedom / special.chdtri(freedom, shares))
 

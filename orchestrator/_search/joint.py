@@ -75,11 +75,11 @@ def next_round(
 
 
 def choices(studies: Sequence[Searched], asking: Collection[str], allowed: Allowed) -> dict[str, Settings]:
-    """The parameters of the final runs, by key."""
+    """The parameters of the final runs, by key. All studies draw the same candidates, so like ones choose alike."""
     with one_thread():
         surface = Surface(studies)
         return {
-            key: _first_allowed(surface, index, _ranked(surface, posterior, index, -_CAUTION, _rng(key)), allowed)
+            key: _first_allowed(surface, index, _ranked(surface, posterior, index, -_CAUTION, _rng()), allowed)
             for members, posterior in surface.posteriors()
             for index in members
             if (key := surface.studies[index].key) in asking

@@ -66,7 +66,7 @@ def influences(tuning: Tuning, selecting: Scale, closed: Closed) -> list[Influen
 
 def _within(condition: Condition, fitted: Fitted, selecting: Scale, closed: Closed) -> list[Influence]:
     names = dict.fromkeys(name for study in fitted.studies for name in study.params)
-    profiles = {name: found for name in names if (found := beliefs.profile(fitted.surface, fitted.chosen, name))}
+    profiles = {name: own for name in names if (own := beliefs.profile(fitted.surface, fitted.chosen, name))}
     variances = {name: float(np.median(profile.changes, 1).var()) for name, profile in profiles.items()}
     noise, found = fitted.surface.noise if profiles else 0, []
     for name, profile in profiles.items():

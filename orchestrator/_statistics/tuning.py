@@ -66,7 +66,7 @@ class Tuning:
         self._space, self._design = space, design_of(space, meanings)
         phases: dict[str, dict[str, list[Record]]] = {name: {"tune": [], "final": []} for name in params}
         for run in sorted(runs, key=lambda run: (run.trial or 0, run.replicate or 0, run.cell)):
-            if run.study in params and (run.phase == "final" or _fits(run, params[run.study])):
+            if run.study and run.study in params and (run.phase == "final" or _fits(run, params[run.study])):
                 phases[run.study][run.phase].append(run)
         studies = (Tuned(name, params[name], own["tune"], own["final"]) for name, own in phases.items())
         self.studies = [s for s in studies if any(run.score(space.metric.select) is not None for run in s.trials)]

@@ -36,7 +36,9 @@ def write_space(folder, **space):
 
 def made_up(**fields):
     """A record with just the fields that a test cares for."""
-    return Record.model_construct(**{"status": "ok", "phase": "final", "curve": [], "code_version": ""} | fields)
+    return Record.model_construct(
+        **{"status": "ok", "phase": "final", "curve": [], "code_version": "", "error": None} | fields
+    )
 
 
 def numbers(out, name="results"):

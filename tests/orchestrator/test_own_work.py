@@ -42,7 +42,7 @@ def test_the_example_learner_is_tuned_compared_and_exported(tmp_path, monkeypatc
     out, results = str(tmp_path / "out"), numbers(tmp_path / "out")
     own = results["learner"] == "nearest:SoftNearest"
     assert set(results["status"]) == {"ok"} and results["learner.temperature"].notna().equals(own)
-    assert results.loc[own, "learner.temperature"].nunique() == 2
+    assert results.loc[own & (results["phase"] == "tune"), "learner.temperature"].nunique() == 2
     assert "nearest:SoftNearest" in set(analysis.load(out).effects["level"])
 
     finals = results[results["phase"] == "final"]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,8 @@ import pytest
 
 from learners import predict
 from orchestrator import analysis, export, report, status
+from orchestrator._statistics.effects import effects as judged
+from orchestrator._statistics.frames import effects_frame
 from tests.orchestrator.fixtures import simulate, sweep_in
 from tests.released.photographs import write_photographs
 
@@ -82,7 +85,10 @@ def test_a_commands_folder_opens_whole_with_its_verdict(command):
         ["estimate", "ci_low", "ci_high", "p_adjusted", "verdict", "method"],
     )
     pd.testing.assert_frame_equal(found.results[stored.columns], stored)
-    pd.testing.assert_frame_equal(found.effects[columns], effects[columns])
+    as_then = judged(replace(found.runs, luck=None), found.scale).mains
+    pd.testing.assert_frame_equal(effects_frame(found.design, found.metric, as_then)[columns], effects[columns])
+    (now,), (then,) = found.effects.itertuples(), effects.itertuples()
+    assert now.verdict == then.verdict and now.ci_low < then.ci_low, "the interval now covers the luck of tuning"
     assert export.main([str(command / "out"), "--to", str(command / "best")]) == 0
     assert (command / "best/model.txt").exists()
 

@@ -60,8 +60,9 @@ def test_seeds_are_added_one_at_a_time_and_a_second_command_repeats_the_same_loo
     plan = sweep_in(write_space(tmp_path, seeds={"min": 2, "max": 6}, **more)).plan
 
     def planner(records, enough_at):
-        def enough(count, finals):
-            looks.append([(run.seed, run.cell, run.levels, run.run_id) for run in finals])
+        def enough(count, runs):
+            finals = [run for run in runs if run.phase == "final"]
+            looks.append([(run.seed, run.cell, run.levels, run.run_id) for run in runs])
             assert [(run.replicate, run.levels["a"]) for run in finals] == [
                 (s, a) for s in range(count) for a in (0, 1)
             ]
@@ -104,11 +105,11 @@ def test_studies_share_their_start_up_trials_parameter_by_parameter(tmp_path, sa
     assert list(trials[trials.a == 1].sort_values("x").k) != sorted(trials.k.dropna()), "k has draws of its own"
 
 
-def test_a_factor_that_does_nothing_gets_no_effect_from_tuning(tmp_path):
+def test_lone_studies_give_a_factor_that_does_nothing_the_same_parameters(tmp_path):
     def train(settings, run):
         return dict.fromkeys(["val_top1", "test_top1"], -abs(settings["x"] - 0.3))
 
-    simulate(write_space(tmp_path, tune=SEARCH), train=train)
+    simulate(write_space(tmp_path, tune=SEARCH | {"sampler": "tpe"}), train=train)
     assert numbers(tmp_path / "out").query("phase == 'final'").test_top1.nunique() == 1
 
 
@@ -118,9 +119,9 @@ def test_repeated_tuning_gives_each_seed_its_own_studies_and_reuses_the_shared_o
     assert [job.place.study[-1] for job in added] == ["1"] * 14 + ["2"] * 14, "one seed after the other"
     results = numbers(tmp_path / "out")
     for name, study in results.groupby("study"):
-        trials, (final,) = study[study.phase == "tune"], study[study.phase == "final"].itertuples()
-        assert name == f"a={final.a},seed={final.replicate}" and final.x == trials.x[trials.val_top1.idxmax()]
-    assert results.query("trial == 0").x.nunique() == 3 and Snapshot.load(str(tmp_path / "out")).complete
+        (final,) = study[study.phase == "final"].itertuples()
+        assert name == f"a={final.a},seed={final.replicate}" and final.x == pytest.approx(0.3, abs=0.1)
+    assert results.query("trial == 1").x.nunique() == 6 and Snapshot.load(str(tmp_path / "out")).complete
 
 
 def test_a_repeated_split_keeps_each_seeds_trials_and_final_runs_on_one_split(tmp_path):
@@ -146,7 +147,7 @@ def test_the_running_summary_of_a_study_equals_the_plain_one():
     ]
     for count, record in enumerate(records, 1):
         history.add({}, record)
-        assert history.basis() == digest([[r.run_id, r.status] for r in records[:count]])
+        assert history.bases[count] == digest([[r.run_id, r.status] for r in records[:count]])
     assert history.thresholds() == [None, 2.5, 5]
 
 

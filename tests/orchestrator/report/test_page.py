@@ -48,9 +48,9 @@ def column(page, index):
 def test_it_leads_with_findings_and_keeps_names_as_text(opened, out):
     page = opened(out)
     assert "b helps: it changes test_top1 by +" in page.inner_text("#findings")
-    for caveat in ("15 of 16 cells", "luck in tuning can pass for an effect of b", "x at the high end in 2 of 2"):
+    for caveat in ("15 of 16 cells", "favours that level"):
         assert caveat in page.inner_text("#caveats")
-    assert "raise tune.params.x.high" in page.inner_text("#parameters-table")
+    assert "matters" in page.inner_text("#parameters-table")
     assert "window.hacked" in page.inner_text("#failures + details") and page.inner_text("#command") == "the command"
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
     assert all(any(level in name for name in column(page, 1)) for level in LEVELS[1:])

@@ -152,7 +152,7 @@ def test_the_believed_shortfall_is_near_the_true_one():
 
 def run_with(curve, status="ok"):
     points, metrics = [{"val_top1": value} for value in curve], {"val_top1": curve[-1]}
-    return made_up(run_id=repr(curve), seed=0, status=status, error=None, curve=points, metrics=metrics)
+    return made_up(run_id=repr(curve), seed=0, status=status, curve=points, metrics=metrics)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
