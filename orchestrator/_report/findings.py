@@ -139,7 +139,7 @@ class _Findings:
         if math.isnan(effect.seeds_needed):
             return f"It {'is the same in every seed' if effect.n > 1 else 'has too few runs'}, so its noise is unknown."
         if math.isinf(effect.seeds_needed):
-            alone = " without more trials" if effect.tuning_share > 0.1 else ""
+            alone = " without more trials" if effect.tuning_share > 0.1 and abs(effect.estimate) > effect.error else ""
             cure = "" if self.analysis.scale.margin else " With a `margin` in the space, it could be shown negligible."
             return f"Even {MOST_SEEDS} seeds would probably not decide it{alone}.{cure}"
         closing = " The gap was also still closing when the runs ended." if effect.trend == CLOSING else ""

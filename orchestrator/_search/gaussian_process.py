@@ -19,6 +19,7 @@ from scipy import linalg, optimize
 _SIGNAL, _OFFSET, _NOISE, _SEED = (1.0, 0.7), (0.2, 1.0), (0.1, 0.8), (0.01, 2.0)
 # A cell is at first taken to be rather unlike any other, since wrong trust in its neighbours costs more than none.
 _LENGTH, _FACTOR, _CELL = (0.3, 0.6), (0.1, 1.5), (0.4, 1.0)
+_ANY_LENGTH = (0.7, 1.5)
 _MOST_STEPS = 30
 
 
@@ -75,10 +76,11 @@ class Kernel:
         return self.noise * np.eye(len(seeds)) + self.seed * np.equal.outer(seeds, seeds)
 
 
-def fit(geometry: Geometry, x: Inputs, seeds: np.ndarray, y: np.ndarray) -> Kernel:
-    """The most probable kernel, given these scores."""
+def fit(geometry: Geometry, x: Inputs, seeds: np.ndarray, y: np.ndarray, sceptical: bool = False) -> Kernel:
+    """The most probable kernel, given these scores. A `sceptical` one readily finds that a parameter does nothing."""
     parameters, factors = len(geometry.ordered), geometry.levels.shape[1]
-    length = (_LENGTH[0] * max(1, parameters) ** 0.5, _LENGTH[1])
+    usual, spread = _ANY_LENGTH if sceptical else _LENGTH
+    length = (usual * max(1, parameters) ** 0.5, spread)
     centre, width = np.array(
         [_SIGNAL, _OFFSET, _NOISE, _SEED, *[length] * parameters, *[_FACTOR] * (factors - 1), _CELL]
     ).T

@@ -52,9 +52,13 @@ class Surface:
     The model does not see scores, but **heights**. A height is the distance below the study's best score, on a scale
     that turns logarithmic far below it. A run that collapses then counts as bad, and does not drown the fine
     differences among the good ones. A run that fails is as low as the lowest.
+
+    A search does well to expect that every parameter matters, and is best near its default. A `sceptical` model expects
+    neither, since it must not report that expectation as a finding.
     """
 
-    def __init__(self, studies: Sequence[Searched]) -> None:
+    def __init__(self, studies: Sequence[Searched], sceptical: bool = False) -> None:
+        self._sceptical = sceptical
         self.studies = sorted(studies, key=lambda study: study.key)
         self.coordinates = Coordinates(study.params for study in self.studies)
         names = sorted(self.studies[0].levels)
@@ -90,7 +94,9 @@ class Surface:
 
     def _bowl(self, at: Inputs) -> np.ndarray:
         """What is expected before any trial: a little less, the further from the defaults."""
-        return -_BOWL * np.square(at.points - self._centres[at.cells]) @ self.geometry.ordered
+        return (
+            (0 if self._sceptical else -_BOWL) * np.square(at.points - self._centres[at.cells]) @ self.geometry.ordered
+        )
 
     def _top_scores(self) -> np.ndarray:
         """Each study's best. With few trials that is mostly luck, so it is drawn towards what its levels predict."""
@@ -128,12 +134,15 @@ class Surface:
         while (grown := int(fitted * _REFIT_GROWTH)) <= most:
             fitted = grown
         if most > fitted:
-            return Surface([replace(study, trials=study.trials[:fitted]) for study in self.studies]).kernel
+            first = [replace(study, trials=study.trials[:fitted]) for study in self.studies]
+            return Surface(first, self._sceptical).kernel
         cells = self.tried.cells
         # Whole studies show best how the score bends, and several of them how alike they are.
         rows = np.flatnonzero(cells <= max(cells[:_MOST_FITTED].max(initial=0), 15))
         rows = np.random.default_rng(0).permutation(rows)[:_MOST_FITTED]
-        return _fitted(_Sample(self.geometry, self.tried[rows], self._seeds[rows], self._heights[rows]))
+        return _fitted(
+            _Sample(self.geometry, self.tried[rows], self._seeds[rows], self._heights[rows]), self._sceptical
+        )
 
     def posteriors(self) -> Iterator[tuple[np.ndarray, Posterior]]:
         """Each with its studies. There is more than one only where the trials are too many for one."""
@@ -195,5 +204,5 @@ class _Sample:
 
 
 @lru_cache(maxsize=64)
-def _fitted(sample: _Sample) -> Kernel:
-    return fit(sample.geometry, sample.x, sample.seeds, sample.y)
+def _fitted(sample: _Sample, sceptical: bool) -> Kernel:
+    return fit(sample.geometry, sample.x, sample.seeds, sample.y, sceptical)

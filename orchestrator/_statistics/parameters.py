@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator._search import beliefs
+from orchestrator._search.surface import Surface
 from orchestrator._statistics.design import Condition, Design
 from orchestrator._statistics.scales import Scale
 from orchestrator._statistics.tuning import Fitted, Tuned, Tuning
@@ -66,9 +67,10 @@ def influences(tuning: Tuning, selecting: Scale, closed: Closed) -> list[Influen
 
 def _within(condition: Condition, fitted: Fitted, selecting: Scale, closed: Closed) -> list[Influence]:
     names = dict.fromkeys(name for study in fitted.studies for name in study.params)
-    profiles = {name: own for name in names if (own := beliefs.profile(fitted.surface, fitted.chosen, name))}
+    surface = Surface(fitted.surface.studies, sceptical=True)
+    profiles = {name: own for name in names if (own := beliefs.profile(surface, fitted.chosen, name))}
     variances = {name: float(np.median(profile.changes, 1).var()) for name, profile in profiles.items()}
-    noise, found = fitted.surface.noise if profiles else 0, []
+    noise, found = surface.noise if profiles else 0, []
     for name, profile in profiles.items():
         changes, studies = profile.changes, [study for study in fitted.studies if name in study.params]
         middle = np.median(changes, 1)
