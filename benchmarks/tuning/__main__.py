@@ -35,14 +35,13 @@ def _mean(values: Sequence[float]) -> str:
 
 
 def shortfall(share: float) -> Rows:
-    yield "table", "cells", "parameters", "sweeps", "together, 5", "together, 10", "Optuna, 10", "Optuna, 30"
+    yield "table", "cells", "parameters", "sweeps", "together, 10", "Optuna, 10", "Optuna, 30"
     for apart in (False, True):
         for name, problem in PROBLEMS.items():
             found = []
             for number, rng in _numbers(24 if apart else max(4, 200 // len(problem.cells())), share):
                 world = worlds.unrelated(name, rng) if apart else cells(name)
-                ours = [np.mean(_swept(world, number, trials=trials).shortfalls) for trials in (5, 10)]
-                found.append([*ours, *optuna_shortfalls(world, number, (10, 30))])
+                found.append([np.mean(_swept(world, number).shortfalls), *optuna_shortfalls(world, number, (10, 30))])
             title = f"{name}, unrelated" if apart else name
             yield title, len(world), len(problem.axes), len(found), *map(_mean, np.transpose(found))
 

@@ -20,8 +20,8 @@ from search_spaces import Param, spelled
 # The work grows with the cube of these numbers.
 _MOST_FITTED, _MOST_TRIALS, _MOST_OF_ONE_STUDY, _MOST_STUDIES = 320, 1100, 400, 128
 _REFIT_FROM, _REFIT_GROWTH = 16, 1.25  # trials of one study
-_KNEE = 0.45  # this share of the trials lies where the scale of heights is still about linear
-_BOWL = 1.0  # by how many standard deviations a height is expected to fall over a whole range
+_KNEE = 0.33  # this share of the trials lies where the scale of heights is still about linear
+_BOWL = 0.4  # by how many standard deviations a height is expected to fall over a whole range
 
 
 @dataclass(frozen=True)
