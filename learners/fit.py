@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--to", required=True, type=Path, metavar="MODEL", help="the folder that the model goes into")
     add("--backbone", default=_BACKBONE, metavar="NAME", help="a pretrained model of timm; default: %(default)s")
     add("--weights", metavar="FILE", help="the backbone's weights, where they cannot be downloaded")
-    add("--image-size", type=int, metavar="PIXELS", help="smaller is faster; default: the backbone's, at most 224")
+    add("--image-size", type=int, metavar="PIXELS", help="smaller is faster; default: 224, or what the backbone needs")
     add("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
     options = parser.parse_args(argv)
     return exit_status(lambda: _run(options))

@@ -58,7 +58,7 @@ def _run(options: argparse.Namespace) -> int:
     parts = split.parts if split else {"all": tuple(range(len(catalogue.sizes)))}
     print(*_overview(catalogue, parts, most), "", sep="\n")
     print(
-        *([f"! {line}" for line in refusals + problems(catalogue, split, most, most)] or ["No problems found."]),
+        *([f"! {line}" for line in refusals + problems(catalogue, split, s, most, most)] or ["No problems found."]),
         sep="\n",
     )
     options.sheet.parent.mkdir(parents=True, exist_ok=True)

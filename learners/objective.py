@@ -85,7 +85,7 @@ class _FewShot:
             "path": folder,
             "facts": catalogue,
             "synthetic": catalogue.synthetic,
-            "notes": describe(catalogue, split_classes(catalogue, s)),
+            "notes": describe(catalogue, split_classes(catalogue, s), s),
             "warnings": list(pretraining_warnings(s, catalogue)),
         }
 

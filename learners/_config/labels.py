@@ -58,6 +58,7 @@ _SETTINGS: dict[str, _Words] = {
     "score_way": ("Classes per test task", "Classes to tell apart in one scored task"),
     "score_shots": ("Shots", "Labelled images of each class in a scored task"),
     "score_turns": ("Turned views", "Scores a task in all four quarter turns of its images, and averages the logits"),
+    "group_copies": ("Near copies", "Whether a scored task takes only one of an image and its near copies"),
     "query_concentration": ("Query balance", "The lower it is, the more a task's classes differ in their queries"),
     "box_fraction": ("Share of boxes", "Share of the labelled images whose box the localizer reads in scoring"),
     "boxes_per": ("Boxes in scoring", "Which labelled images show the localizer their box"),
@@ -71,6 +72,7 @@ _SWITCHES: dict[str, tuple[str, str]] = {  # the names of false and true
     "frozen": ("Trained encoder", "Frozen encoder"),
     "full_context": ("No full context", "Full context embeddings"),
     "flip": ("No mirroring", "Mirroring"),
+    "group_copies": ("Copies scored as images", "One image of each picture"),
     "score_turns": ("One view", "Four turned views"),
 }
 

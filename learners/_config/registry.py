@@ -49,6 +49,14 @@ LEARNERS: dict[str, LearnerSpec] = {
         takes_any_length=True,
         confusion_temperature=0.1,
     ),
+    "mahalanobis": LearnerSpec(
+        f"{_LEARNERS}.mahalanobis:WhitenedPrototypes",
+        name="Mahalanobis distance",
+        meaning="takes the nearest class mean, in the space that R2-D2's ridge regression whitens",
+        settings=("logit_scale",),
+        takes_any_length=True,
+        confusion_temperature=0.1,
+    ),
     "simpleshot": LearnerSpec(
         f"{_LEARNERS}.simpleshot:SimpleShot",
         name="SimpleShot",

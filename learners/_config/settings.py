@@ -239,6 +239,10 @@ def parse(values: Mapping[str, Any]) -> Settings:
         s = s.model_copy(update={"pretrained": True})
     if s.pooling in ("average", "covariance"):  # one spelling, so that equal runs have one id
         return s.model_copy(update={"pooling": None, "covariance_pooling": s.pooling == "covariance"})
+    # covariance_pooling=false spells average pooling, and resolved settings always hold it.
+    chose_pooling = s.pooling is not None or "covariance_pooling" in values
+    if s.pretrained_model and not chose_pooling and not s.reads_maps:
+        return s.model_copy(update={"pooling": "own"})
     return s
 
 

@@ -24,13 +24,15 @@ from filelock import FileLock
 from fewsweep_io.cache import cache_root
 from fewsweep_io.errors import InputError
 from learners._data.catalogue import Catalogue
+from learners._data.copies import THUMBNAIL, Copies, find_copies
 from learners._data.source import Chunk, ImageClass, Source, Unreadable
 from learners._data.wording import some
 
-_REVISION = 2  # raise it when a loader's output changes
+_REVISION = 3  # raise it when a loader's output changes
 _PROGRESS_SECONDS = 5
-_DARK = 26  # a tenth of white
-PIXELS, BOXES, NAMES = "pixels.u8", "boxes.npy", "names.json"
+_SLOW_SEARCH = 1000  # images
+_FAINT = 26  # a tenth of the way from black to white
+PIXELS, BOXES, NAMES, _COPIES = "pixels.u8", "boxes.npy", "names.json", "copies.json"
 
 
 def decoded(source: Source, image_size: int) -> Path:
@@ -57,6 +59,12 @@ def pixel_array(folder: Path, catalogue: Catalogue) -> np.ndarray:
     return np.memmap(folder / PIXELS, np.uint8, mode="r", shape=shape)
 
 
+def known_copies(folder: Path) -> Copies:
+    """Those that the pixels alone show."""
+    originals, across = json.loads((folder / _COPIES).read_bytes())
+    return Copies(np.array(originals), across)
+
+
 def _usable_cores() -> int:
     """Each thread holds a full-sized image, and Slurm may grant a few cores and little memory of a large machine."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -80,19 +88,22 @@ def _decode(chunk: Chunk, path: Path) -> None:
     if path.exists():
         return
     found: dict[str, list[Any]] = {key: [] for key in ("labels", "boxes", "names", "unreadable", "lost_boxes")}
-    with path.with_suffix(".u8").open("wb") as pixels:
+    with path.with_suffix(".u8").open("wb") as pixels, path.with_suffix(".small").open("wb") as thumbnails:
         for label, sample in chunk():
             if isinstance(sample, Unreadable):
                 found["unreadable"].append(f"{sample.name} ({sample.reason})")
             else:
                 pixels.write(sample.pixels.tobytes())
+                if sample.thumbnail is not None:
+                    thumbnails.write(sample.thumbnail.tobytes())
                 found["labels"].append(label)
                 found["boxes"].append(sample.boxes)
                 found["names"].append(sample.name)
                 if sample.lost_box:
                     found["lost_boxes"].append(sample.name)
-        pixels.flush()
-        os.fsync(pixels.fileno())
+        for file in (pixels, thumbnails):
+            file.flush()
+            os.fsync(file.fileno())
     path.with_suffix(".part").write_text(json.dumps(found))
     path.with_suffix(".part").rename(path)
 
@@ -109,17 +120,17 @@ def _merge(source: Source, image_size: int, classes: Sequence[ImageClass], paths
     boxes = np.zeros((len(labels), max(len(found) for chunk in chunks for found in chunk["boxes"]), 4), np.float32)
     order, files = np.argsort(labels, kind="stable"), [name for chunk in chunks for name in chunk["names"]]
     labels, files, places = labels[order], [files[index] for index in order], iter(np.argsort(order).tolist())
-    copies: dict[bytes, list[int]] = defaultdict(list)
-    dark: list[str] = []
+    identical: dict[bytes, list[int]] = defaultdict(list)
+    faint: list[str] = []
     with (folder / PIXELS).open("w+b") as merged:
         for path, chunk in zip(paths, chunks, strict=True):
             with path.with_suffix(".u8").open("rb") as pixels:
                 for found, place in zip(chunk["boxes"], places, strict=False):
                     merged.seek(place * image_bytes)
                     merged.write(image := pixels.read(image_bytes))
-                    copies[hashlib.sha256(image).digest()].append(place)
-                    if np.frombuffer(image, np.uint8).max() < _DARK:
-                        dark.append(files[place] or f"image {place}")
+                    identical[hashlib.sha256(image).digest()].append(place)
+                    if np.ptp(np.frombuffer(image, np.uint8)) < _FAINT:
+                        faint.append(files[place] or f"image {place}")
                     if found:
                         boxes[place, : len(found)] = found
         merged.seek(0)
@@ -127,9 +138,15 @@ def _merge(source: Source, image_size: int, classes: Sequence[ImageClass], paths
         os.fsync(merged.fileno())
     np.save(folder / BOXES, boxes)
     (folder / NAMES).write_text(json.dumps(files))
+    copies = _copies(paths, order, labels) if source.may_hold_copies else Copies(np.arange(len(labels)), [])
+    (folder / _COPIES).write_text(json.dumps([copies.originals.tolist(), copies.across]))
+
+    def named(ids: Sequence[int]) -> list[tuple[int, str]]:
+        return [(int(labels[i]), files[i] or f"image {i}") for i in ids]
+
     odd = {
         "Images with an empty box, or one outside them": [name for chunk in chunks for name in chunk["lost_boxes"]],
-        "Nearly black images, as when 8 or 12 bits are stored in 16": dark,
+        "Nearly blank images, as when 8 or 12 bits are stored in 16": faint,
     }
     sizes = tuple(np.bincount(labels, minlength=len(classes)).tolist())
     names, groups, parts = zip(*((c.name, c.group, c.part) for c in classes), strict=True)
@@ -161,5 +178,20 @@ def _merge(source: Source, image_size: int, classes: Sequence[ImageClass], paths
         given_tasks=source.given_tasks,
         notes=(*source.notes, *(f"{title} ({len(found):,}): {some(found)}" for title, found in odd.items() if found)),
         boxed=tuple(np.bincount(labels[boxes.any((1, 2))], minlength=len(classes)).tolist()),
-        twins=tuple([(int(labels[i]), files[i] or f"image {i}") for i in ids] for ids in copies.values() if ids[1:]),
+        twins=() if source.may_hold_copies else tuple(named(ids) for ids in identical.values() if ids[1:]),
+        pictures=tuple(np.bincount(labels[np.unique(copies.originals)], minlength=len(classes)).tolist()),
+        repeats=tuple(f"{files[i]} = {files[first]}" for i, first in enumerate(copies.originals) if i != first),
+        shared_pictures=tuple(map(named, copies.across)),
     ).save(folder)
+
+
+def _copies(paths: list[Path], order: np.ndarray, labels: np.ndarray) -> Copies:
+    """`order` lists the images as they are stored, by their positions in the chunks."""
+    if len(labels) > _SLOW_SEARCH:
+        print(f"Looking for near copies among {len(labels):,} images …", file=sys.stderr, flush=True)
+    thumbnails = np.memmap(paths[0].with_name("thumbnails"), np.uint8, "w+", shape=(len(labels), *THUMBNAIL))
+    places = np.argsort(order)
+    for path in paths:
+        chunk = np.fromfile(path.with_suffix(".small"), np.uint8).reshape(-1, *THUMBNAIL)
+        thumbnails[places[: len(chunk)]], places = chunk, places[len(chunk) :]
+    return find_copies(np.asarray(thumbnails), labels)

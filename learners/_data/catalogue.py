@@ -32,7 +32,11 @@ class Catalogue:
     fractions: tuple[float, float] | None = None
     notes: tuple[str, ...] = field(default=(), compare=False)
     boxed: tuple[int, ...] = field(default=(), compare=False)  # images with a box, by class
-    twins: tuple[list[tuple[int, str]], ...] = field(default=(), compare=False)  # identical images' classes and names
+    # The classes and names of a published benchmark's identical images. Other data is searched for near copies.
+    twins: tuple[list[tuple[int, str]], ...] = field(default=(), compare=False)
+    pictures: tuple[int, ...] = field(default=(), compare=False)  # by class; an image and its near copies are one
+    repeats: tuple[str, ...] = field(default=(), compare=False)  # each near copy, with its class's first image of it
+    shared_pictures: tuple[list[tuple[int, str]], ...] = field(default=(), compare=False)  # those in several classes
     given_tasks: bool = False  # each group of test classes is one task, whose references are the classes' first images
 
     def images_of(self, classes: Sequence[int]) -> np.ndarray:

@@ -48,7 +48,9 @@ class Benchmark:
     def of(self, source: Source) -> Source:
         parts = zip(_ORDER, (self.train, self.val, self.test), strict=True)
         source = _split(source, [ClassList(f"The {part} list of {self.name}", part, names) for part, names in parts])
-        return replace(source, name=self.name, image_size=self.image_size, published_images=self.images)
+        return replace(
+            source, name=self.name, image_size=self.image_size, published_images=self.images, may_hold_copies=False
+        )
 
 
 def split_by_files(source: Source, where: str) -> Source:

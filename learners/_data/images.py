@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from learners._data.cache import BOXES, pixel_array
+from learners._data.cache import BOXES, known_copies, pixel_array
 from learners._data.catalogue import Catalogue
 
 _RESIDENT_BYTES = 2 << 30  # several runs share a GPU, so larger data stays in the host's page cache
@@ -20,7 +21,7 @@ _STATISTICS_IMAGES = 2000
 class Images:
     def __init__(self, folder: Path, device: torch.device) -> None:
         self.catalogue = catalogue = Catalogue.load(folder)
-        self.device = device
+        self.device, self._folder = device, folder
         self.sizes = np.array(catalogue.sizes)
         self.starts = np.cumsum(self.sizes) - self.sizes
         with warnings.catch_warnings():
@@ -30,6 +31,11 @@ class Images:
             self._pixels = self._pixels.to(device)
         boxes = np.load(folder / BOXES)
         self.boxes, self.boxed = torch.from_numpy(boxes).to(device), boxes.any((1, 2))
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """For each image, the first one of its class that shows the same picture."""
+        return known_copies(self._folder).originals
 
     def pixels(self, ids: Tensor) -> Tensor:
         """uint8 [N, side, side, channels]"""

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
+from pillow_heif import register_heif_opener
 
 from fewsweep_io.errors import InputError
+from learners._data.copies import thumbnail
 from learners._data.files import Folder
 from learners._data.source import Box, Chunk, ImageClass, Sample, Source, Unreadable
 
@@ -22,6 +24,8 @@ _CHANGES = "FLIP_LEFT_RIGHT ROTATE_180 FLIP_TOP_BOTTOM TRANSPOSE ROTATE_270 TRAN
 _UPRIGHT = dict(enumerate(_CHANGES.split(), 2))  # by EXIF orientation
 # Pillow warns from half its limit, and refuses past it, before it decodes anything.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+register_heif_opener()
+_SIGNED = 2  # as a TIFF's SampleFormat
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +66,7 @@ def _decode(files: Folder, photograph: Photograph, side: int) -> Sample | Unread
         return found
     image, boxes = found
     kept = tuple((x0, y0, x1, y1) for x0, y0, x1, y1 in boxes.clip(0, 1).tolist() if x1 > x0 and y1 > y0)
-    return Sample(squashed(image, side), kept, photograph.name, len(kept) < len(boxes))
+    return Sample(squashed(image, side), kept, photograph.name, len(kept) < len(boxes), thumbnail(image))
 
 
 def upright(files: Folder, photograph: Photograph) -> tuple[Image.Image, np.ndarray] | Unreadable:
@@ -70,7 +74,7 @@ def upright(files: Folder, photograph: Photograph) -> tuple[Image.Image, np.ndar
     try:
         with Image.open(io.BytesIO(files.read(photograph.name))) as stored:
             turned = photograph.upright or not photograph.boxes
-            image = rgb(oriented(stored) if turned else stored)
+            image = oriented(stored) if turned else rgb(stored)
             boxes = np.reshape(photograph.boxes, (-1, 4)) / np.tile(photograph.size or image.size, 2)
             if photograph.upright and photograph.size and _lies(image.size) == -_lies(photograph.size) != 0:
                 if image.size != stored.size:  # drawn as stored after all
@@ -83,7 +87,7 @@ def upright(files: Folder, photograph: Photograph) -> tuple[Image.Image, np.ndar
         return Unreadable(photograph.name, "missing")
     except InputError as error:
         return Unreadable(photograph.name, str(error).rstrip("."))
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # HEIC and AVIF raise the last two
         unknown = isinstance(error, Image.UnidentifiedImageError)
         return Unreadable(photograph.name, "not an image that Pillow reads" if unknown else str(error))
     return image, boxes
@@ -94,20 +98,29 @@ def squashed(image: Image.Image, side: int) -> np.ndarray:
 
 
 def oriented(image: Image.Image) -> Image.Image:
-    """As a viewer shows it. Pillow's `exif_transpose` also rewrites the other tags, and fails on a malformed one."""
+    """In RGB, as a viewer shows it. Pillow's `exif_transpose` also rewrites the other tags, and fails on a bad one."""
     image.load()
     change = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return image if change is None else image.transpose(Image.Transpose[change])
+    return rgb(image) if change is None else rgb(image).transpose(Image.Transpose[change])
 
 
 def rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or (image.mode == "I" and not 255 < np.asarray(image).max() < 65536):
+    """The lowest value that the file's type can hold becomes black, and the highest white."""
+    tags = getattr(image, "tag_v2", {})
+    bits = tags.get(ExifTags.Base.BitsPerSample, (0,))[0]
+    if tags.get(ExifTags.Base.SampleFormat) == (_SIGNED,) and bits in (8, 16):
+        image = Image.fromarray((np.asarray(image) >> (bits - 8)).astype(np.uint8) ^ 0x80)  # the sign bit
+    elif image.mode == "F" or (image.mode == "I" and not _fills_16_bits(np.asarray(image))):
         raise ValueError("32 bits a pixel, on an unknown scale")
-    if image.mode.startswith("I"):  # 16 bits, which Pillow's own conversion would clip to white
+    elif image.mode.startswith("I"):  # 16 bits, which Pillow's own conversion would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _fills_16_bits(values: np.ndarray) -> bool:
+    return bool(values.min() >= 0 and 255 < values.max() < 65536)
 
 
 def _lies(size: tuple[float, float]) -> int:

@@ -17,6 +17,7 @@ class Sample:
     boxes: tuple[Box, ...] = ()
     name: str = ""  # of its file
     lost_box: bool = False  # one was empty, or wholly outside the image
+    thumbnail: np.ndarray | None = None  # for the search for copies, which must not depend on the side
 
 
 @dataclass(frozen=True)
@@ -53,3 +54,4 @@ class Source:
     left_out: tuple[str, ...] = ()  # images that `read` does not try, each with its reason
     notes: tuple[str, ...] = ()  # how the layout was understood
     parallel: bool = True  # false where a chunk is large
+    may_hold_copies: bool = False  # false for a published benchmark, which is scored as its papers score it

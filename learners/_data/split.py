@@ -37,6 +37,15 @@ def scored_minimum(s: Settings) -> int:
     return max(LONG_TAIL_SHARE if s.protocol == "long_tail" else s.score_shots + 1, (s.reserved_shots or 0) + 1)
 
 
+def groups_copies(catalogue: Catalogue, s: Settings) -> bool:
+    return s.group_copies is not False and bool(catalogue.repeats)
+
+
+def scored_sizes(catalogue: Catalogue, s: Settings) -> tuple[int, ...]:
+    """The images of each class that one task can hold."""
+    return catalogue.pictures if groups_copies(catalogue, s) else catalogue.sizes
+
+
 def split_classes(catalogue: Catalogue, s: Settings) -> Split:
     """A run with steps=0 may have no training classes, and with test_fraction=1 no validation classes either."""
     if catalogue.given_tasks:
@@ -51,7 +60,8 @@ def split_classes(catalogue: Catalogue, s: Settings) -> Split:
             f"{catalogue.name} has none. Nest the class folders in group folders, or give a manifest a group column."
         )
     by_group = s.split_by_group or catalogue.split_by_group
-    return _split(catalogue, by_group, s.split_seed, fractions, s.test_groups, s.max_train_classes, minimums)
+    sizes = scored_sizes(catalogue, s)
+    return _split(catalogue, sizes, by_group, s.split_seed, fractions, s.test_groups, s.max_train_classes, minimums)
 
 
 def _check_given_tasks(catalogue: Catalogue, s: Settings) -> None:
@@ -74,15 +84,20 @@ def _all_for_testing(catalogue: Catalogue, s: Settings) -> Split:
         raise InputError("test_fraction=1 leaves no class to train on. Lower it, or score without training: steps=0.")
     if s.test_groups is not None:
         raise InputError("test_fraction=1 tests on every class, but test_groups names only some. Remove one of them.")
-    minimum = scored_minimum(s)
-    test = tuple(index for index, size in enumerate(catalogue.sizes) if size >= minimum)
+    minimum, sizes = scored_minimum(s), scored_sizes(catalogue, s)
+    test = tuple(index for index, size in enumerate(sizes) if size >= minimum)
     if len(test) < 2:
         raise InputError(
             f"{catalogue.name} has {len(test)} classes with at least {minimum} images, and 2 are needed. "
-            "Add images, or lower score_shots."
+            f"Add images, or lower score_shots.{_counted(catalogue, sizes)}"
         )
-    too_small = tuple(index for index, size in enumerate(catalogue.sizes) if 0 < size < minimum)
+    too_small = tuple(index for index, size in enumerate(sizes) if 0 < size < minimum)
     return Split((), (), test, too_small, None, 1.0)
+
+
+def _counted(catalogue: Catalogue, sizes: tuple[int, ...]) -> str:
+    copies = sum(catalogue.sizes) - sum(sizes)
+    return f" {copies:,} images do not count, since they are near copies of others." if copies else ""
 
 
 def _parts(catalogue: Catalogue, test_groups: str | None) -> list[str]:
@@ -101,6 +116,7 @@ def _parts(catalogue: Catalogue, test_groups: str | None) -> list[str]:
 @lru_cache(maxsize=64)
 def _split(
     catalogue: Catalogue,
+    sizes_in_scoring: tuple[int, ...],
     by_group: bool,
     seed: int,
     fractions: tuple[float | None, float | None],
@@ -132,13 +148,14 @@ def _split(
     too_small: list[int] = []
 
     def usable(part: list[int], minimum: int, role: str) -> list[int]:
-        kept = [index for index in part if catalogue.sizes[index] >= minimum]
+        sizes = catalogue.sizes if role == "training" else sizes_in_scoring
+        kept = [index for index in part if sizes[index] >= minimum]
         if len(kept) < 2:
             groups = f" and {len(units)} groups to share out" if by_group else ""
             raise InputError(
                 f"{catalogue.name} leaves {len(kept)} {role} classes with at least {minimum} images (it has "
                 f"{len(catalogue.classes)} classes in all{groups}), and 2 are needed. Add classes or images, or lower "
-                "shots and score_shots, or change val_fraction and test_fraction."
+                f"shots and score_shots, or change val_fraction and test_fraction.{_counted(catalogue, sizes)}"
             )
         too_small.extend(set(part) - set(kept))
         return kept

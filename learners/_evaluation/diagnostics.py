@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from learners._data.split import scored_sizes
 from learners._evaluation.scores import Scores
 from learners._training.episodic import Trainer
 from learners._training.stepper import Stepper
@@ -40,9 +41,10 @@ def _png(trainer: Stepper, image: int) -> bytes:
 
 def _classes(trainer: Stepper, test: Sequence[int], scores: Scores) -> Table:
     catalogue, test = trainer.images.catalogue, [test[label] for label in np.unique(scores.labels)]
+    sizes = scored_sizes(catalogue, trainer.s)
     return {
         "class": [catalogue.classes[index] for index in test],
-        "images": [catalogue.sizes[index] for index in test],
+        "images": [sizes[index] for index in test],
         "top1": scores.per_class(scores.top1).tolist(),
     }
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from learners._config.settings import Settings
 from learners._data.images import Images
-from learners._data.split import LONG_TAIL_SHARE, Split, scored_minimum
+from learners._data.split import LONG_TAIL_SHARE, Split, scored_minimum, scored_sizes
 from learners._evaluation.draws import Draw, draw_tasks, given_tasks
 from learners._evaluation.scores import Scores
 from learners._evaluation.scoring import score
@@ -56,7 +56,8 @@ class Tasks:
         """Small tasks of one way on training and on test classes, whose losses show over-fitting."""
         s, parts = self._s, {"train_class_loss": self._split.train, "test_class_loss": self._split.test}
         minimum = max(s.score_shots + 1, LONG_TAIL_SHARE, scored_minimum(s))
-        usable = {name: [c for c in part if self._images.sizes[c] >= minimum] for name, part in parts.items()}
+        sizes = scored_sizes(self._images.catalogue, s)
+        usable = {name: [c for c in part if sizes[c] >= minimum] for name, part in parts.items()}
         scale = min(s.score_draws, 10)
         way = min(_PROBE_CLASSES * scale, *map(len, usable.values()))
         if way < 2:

@@ -7,6 +7,7 @@ from learners._config.specs import ClassifierSpec
 from learners._networks.learners.learner import Learner
 
 DEFAULT = "simpleshot"
+_SUPERSEDED = "r2d2"  # by mahalanobis, which has its whitening and does not favour large classes
 
 
 def candidates() -> dict[str, Learner]:
@@ -15,5 +16,5 @@ def candidates() -> dict[str, Learner]:
     return {
         name: spec.kind().eval()
         for name, spec in specs.items()
-        if not (isinstance(spec, ClassifierSpec) or spec.needs_maps or spec.needs_all_queries)
+        if name != _SUPERSEDED and not (isinstance(spec, ClassifierSpec) or spec.needs_maps or spec.needs_all_queries)
     }

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from fewsweep_io.errors import InputError
+from learners._data.cache import NAMES, known_copies, pixel_array
 from learners._data.catalogue import Catalogue
+from learners._data.copies import find_copies, joined, thumbnail
 from learners._data.wording import some
-from learners._fitting.copies import originals
 
-_MOST_NAMES = 12
+_MOST_NAMES, _MOST_REPEATS = 12, 3
 
 
 @dataclass(frozen=True)
@@ -24,39 +28,47 @@ class Examples:
     labels: np.ndarray
     originals: np.ndarray
     """For each of these images, the position of the first one that shows the same picture."""
+    notes: list[str]
 
     @classmethod
-    def of(cls, catalogue: Catalogue, pixels: np.ndarray) -> Examples:
-        present = np.flatnonzero(catalogue.sizes)
-        if len(present) < 2:
-            unread = f" Images left out: {some(catalogue.unreadable, 3)}." if catalogue.unreadable else ""
-            raise InputError(f"{catalogue.name} has images of 1 class, and at least 2 are needed. Add another.{unread}")
+    def of(cls, folder: Path, vectors: np.ndarray) -> Examples:
+        """`vectors` are the encoder's, of all images. They lead to copies that the decoding has missed."""
+        catalogue = Catalogue.load(folder)
+        present, pixels = np.flatnonzero(catalogue.sizes), pixel_array(folder, catalogue)
         labels = np.repeat(np.arange(len(present)), np.array(catalogue.sizes)[present])
-        first = originals(pixels, labels)
-        repeated = [
-            image
-            for image in np.flatnonzero(first != np.arange(len(first)))
-            if (pixels[image] == pixels[first[image]]).all()
-        ]
-        ids = np.setdiff1d(np.arange(len(labels)), repeated)
-        return cls([catalogue.classes[index] for index in present], ids, labels[ids], np.searchsorted(ids, first[ids]))
+        thumbnails = np.stack([thumbnail(Image.fromarray(image.squeeze()).convert("RGB")) for image in pixels])
+        first, across = joined(labels, known_copies(folder), find_copies(thumbnails, labels, vectors))
+        repeats = np.flatnonzero(first != np.arange(len(first)))
+        ids = np.setdiff1d(np.arange(len(labels)), [i for i in repeats if (pixels[i] == pixels[first[i]]).all()])
 
-    def lines(self, catalogue: Catalogue) -> Iterator[str]:
-        sizes, images = [size for size in catalogue.sizes if size], sum(catalogue.sizes)
-        each = f"{min(sizes):,} to {max(sizes):,}" if min(sizes) < max(sizes) else f"{sizes[0]:,}"
-        yield f"Images    {images:,} in {len(sizes):,} classes, {each} a class"
-        yield from (f"! {note}" for note in catalogue.notes)
-        found = {
-            "Images left out": catalogue.unreadable,
-            "Classes left out, since no image of theirs can be read": [
-                name for name, size in zip(catalogue.classes, catalogue.sizes, strict=True) if not size
-            ],
-            "Identical images in different classes, so a label is wrong": [
-                " = ".join(name for _, name in twins[:5]) for twins in catalogue.twins if len(dict(twins)) > 1
-            ],
-        }
-        for title, names in found.items():
-            if names:
-                yield f"! {title} ({len(names):,}): {some(names, _MOST_NAMES)}"
-        if copies := images - len(np.unique(self.originals)):
-            yield f"! Images that repeat a picture of their class: {copies:,}. The accuracy counts each picture once."
+        names = [name or f"image {i}" for i, name in enumerate(json.loads((folder / NAMES).read_bytes()))]
+        shared = [" = ".join(names[i] for i in images[:5]) for images in across]
+        notes = list(_listed({"Copies in different classes, so a label may be wrong": shared}))
+        if len(repeats):
+            notes.append(
+                f"! Images that repeat a picture of their class: {len(repeats):,}. The accuracy counts each picture "
+                f"once. Such as: {some([f'{names[i]} = {names[first[i]]}' for i in repeats], _MOST_REPEATS)}"
+            )
+        classes = [catalogue.classes[index] for index in present]
+        return cls(classes, ids, labels[ids], np.searchsorted(ids, first[ids]), notes)
+
+
+def check_classes(catalogue: Catalogue) -> None:
+    if np.count_nonzero(catalogue.sizes) < 2:
+        unread = f" Images left out: {some(catalogue.unreadable, 3)}." if catalogue.unreadable else ""
+        raise InputError(f"{catalogue.name} has images of 1 class, and at least 2 are needed. Add another.{unread}")
+
+
+def overview(catalogue: Catalogue) -> Iterator[str]:
+    sizes, images = [size for size in catalogue.sizes if size], sum(catalogue.sizes)
+    each = f"{min(sizes):,} to {max(sizes):,}" if min(sizes) < max(sizes) else f"{sizes[0]:,}"
+    yield f"Images    {images:,} in {len(sizes):,} classes, {each} a class"
+    yield from (f"! {note}" for note in catalogue.notes)
+    empty = [name for name, size in zip(catalogue.classes, catalogue.sizes, strict=True) if not size]
+    yield from _listed(
+        {"Images left out": catalogue.unreadable, "Classes left out, since no image of theirs can be read": empty}
+    )
+
+
+def _listed(found: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    return (f"! {title} ({len(names):,}): {some(names, _MOST_NAMES)}" for title, names in found.items() if names)

@@ -13,12 +13,11 @@ from rich.progress import track
 from torch import Tensor
 
 from learners._config.settings import Settings, parse
-from learners._data.cache import pixel_array
 from learners._data.catalogue import Catalogue
 from learners._fitting import summary
 from learners._fitting.candidates import candidates
 from learners._fitting.choosing import choose
-from learners._fitting.examples import Examples
+from learners._fitting.examples import Examples, check_classes, overview
 from learners._fitting.folds import Folds
 from learners._networks.backbones.weights import weights_hash
 from learners._networks.building import build_model
@@ -39,11 +38,15 @@ def fit(photos: str, encoder: Mapping[str, Any], to: Path, device: torch.device)
     values = {**encoder, **UNTRAINED}
     folder = prepare(photos, parse(values))
     catalogue = Catalogue.load(folder)
-    examples = Examples.of(catalogue, pixel_array(folder, catalogue))
-    print(*examples.lines(catalogue), sep="\n", flush=True)
+    check_classes(catalogue)
+    print(*overview(catalogue), sep="\n", flush=True)
 
     values |= {"image_size": catalogue.image_size, "weights_hash": weights_hash(parse(values))}
-    vectors = embedded(folder, parse(values), examples.ids, device)
+    vectors = embedded(folder, parse(values), np.arange(sum(catalogue.sizes)), device)
+    examples = Examples.of(folder, vectors.cpu().numpy())
+    for line in examples.notes:
+        print(line, flush=True)
+    vectors = vectors[examples.ids]
     # Vectors of length about 1 suit the fixed penalty of ridge regression. The other learners are blind to scale.
     values["logit_scale"] = float(f"{1 / (float(vectors.square().sum(1).mean()) or 1):.3g}")
     learners = {name: learner.to(device) for name, learner in candidates().items()}
@@ -52,6 +55,7 @@ def fit(photos: str, encoder: Mapping[str, Any], to: Path, device: torch.device)
 
     settings = _stored(parse({**values, "learner": choice.learner}))
     origin = {"data_name": catalogue.name, "data_fingerprint": catalogue.fingerprint, "images": len(vectors)}
+    origin["pictures"] = len(np.unique(examples.originals))
     card = Card(
         settings=settings,
         preprocessing=Preprocessing.of(catalogue.name, catalogue.channels == 1, catalogue.image_size),

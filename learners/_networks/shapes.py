@@ -31,9 +31,19 @@ def image_size(s: Settings, usual: int) -> int:
         return s.image_size
     own = pretrained_size(s) or usual
     if s.frozen:
-        return min(own, ENOUGH_PIXELS)
+        return sufficient_size(s, own)
     size = min(own, s.max_image_size or own)
     return size if size <= LARGEST_IMAGE else ENOUGH_PIXELS
+
+
+def sufficient_size(s: Settings, own: int) -> int:
+    """The side that is enough for a backbone which was pretrained at its `own`."""
+    if s.pretrained_model and own <= LARGEST_IMAGE:
+        from learners._networks.backbones.timm_facts import takes_other_sizes
+
+        if not takes_other_sizes(s.pretrained_model):
+            return own
+    return min(own, ENOUGH_PIXELS)
 
 
 def pretrained_size(s: Settings) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any
 from learners._config import declaring
 from learners._config.settings import Settings, names_for, parse
 from learners._data.catalogue import Catalogue
-from learners._data.split import scored_minimum, split_classes
+from learners._data.split import scored_minimum, scored_sizes, split_classes
 from learners._data.wording import some
 
 _MOST_NAMED = 200
@@ -25,17 +25,17 @@ def aligned(cells: Sequence[Settings], catalogue: Catalogue) -> tuple[list[dict[
     notes = []
     for numbers in by_split.values():
         minimum = max(scored_minimum(cells[number]) for number in numbers)
-        lost: dict[str, set[int]] = {"test": set(), "validation": set()}
+        lost: dict[str, dict[int, int]] = {"test": {}, "validation": {}}  # the sizes, by class
         for number in numbers:
             if scored_minimum(cells[number]) == minimum:
                 continue
-            parts = split_classes(catalogue, cells[number]).parts
+            parts, sizes = split_classes(catalogue, cells[number]).parts, scored_sizes(catalogue, cells[number])
             for part, indices in lost.items():
-                if small := {index for index in parts.get(part, ()) if catalogue.sizes[index] < minimum}:
+                if small := {index: sizes[index] for index in parts.get(part, ()) if sizes[index] < minimum}:
                     additions[number] = {"reserved_shots": minimum - 1}
                     indices |= small
         for part, indices in lost.items():
-            if names := [f"{catalogue.classes[index]} ({catalogue.sizes[index]})" for index in sorted(indices)]:
+            if names := [f"{catalogue.classes[index]} ({size})" for index, size in sorted(indices.items())]:
                 notes.append(
                     f"Some cells need {minimum} images to score a class. So that all cells take the same test, these "
                     f"{part} classes of {catalogue.name} are left out of all ({len(names):,}): "

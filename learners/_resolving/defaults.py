@@ -7,7 +7,7 @@ from typing import Any
 
 from learners._config.settings import Settings
 from learners._data.catalogue import Catalogue
-from learners._data.split import Split
+from learners._data.split import Split, groups_copies
 from learners._networks import plugins
 from learners._networks.shapes import FeatureMap
 
@@ -24,6 +24,7 @@ def filled_in(s: Settings, catalogue: Catalogue, split: Split, feature_map: Feat
         "image_size": catalogue.image_size,
         "val_fraction": split.val_fraction,
         "test_fraction": split.test_fraction,
+        "group_copies": groups_copies(catalogue, s) if catalogue.repeats else None,
     }
     if s.frozen:
         filled["head"] = s.head_layers

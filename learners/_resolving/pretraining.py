@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from learners._config.settings import Settings
 from learners._data.catalogue import Catalogue
-from learners._networks.shapes import ENOUGH_PIXELS, pretrained_size
+from learners._networks.shapes import pretrained_size, sufficient_size
 
 _IMAGENET_TAG = re.compile(r"in(1|12|21|22)k|^(dino|mae)$")  # timm names a model's data after the dot
 _WORDNET_ID = re.compile(r"n\d{8}\b")
@@ -23,7 +23,7 @@ _IN_IMAGENET = {
 def pretraining_warnings(s: Settings, catalogue: Catalogue) -> Iterator[str]:
     if (own := pretrained_size(s)) is None:
         return
-    size = min(own, ENOUGH_PIXELS)
+    size = sufficient_size(s, own)
     if s.image_size is None and catalogue.image_size < size:
         yield (
             f"backbone={s.backbone} was pretrained at {own} px, but max_image_size={s.max_image_size}, which a budget "

@@ -15,7 +15,7 @@ from torch import Tensor
 from fewsweep_io.errors import InputError
 from learners._config.settings import Settings, parse
 from learners._data.files import Folder
-from learners._data.photographs import Photograph, oriented, rgb, squashed, upright
+from learners._data.photographs import Photograph, oriented, squashed, upright
 from learners._data.source import Unreadable
 from learners._networks import plugin_files, plugins
 from learners._networks.building import restored_model
@@ -59,7 +59,10 @@ class Network:
 
     def _pixels(self, source: Input) -> np.ndarray | Unreadable:
         if isinstance(source, Image.Image):
-            image = rgb(oriented(source))
+            try:
+                image = oriented(source)
+            except ValueError as error:
+                raise InputError(f"A PIL image cannot be read: {error}.") from None
         elif isinstance(found := upright(source[0], Photograph(source[1], None)), Unreadable):
             return found
         else:

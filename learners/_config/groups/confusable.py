@@ -78,7 +78,7 @@ class Confusable(BaseModel):
     )
     confusion_temperature: float | None = training(
         None,
-        "softmax temperature in measuring the confusion; null: 0.1 for r2d2 and logistic, else 1",
+        "softmax temperature in measuring the confusion; null: 0.1 for r2d2, mahalanobis and logistic, else 1",
         gt=0,
         applies=lambda s: s.estimates_matrix and not s.confusion_spec.counts_predictions,
     )

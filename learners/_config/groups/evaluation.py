@@ -42,6 +42,11 @@ class Evaluation(BaseModel):
         "with different score_shots take the same test",
         ge=1,
     )
+    group_copies: bool | None = scoring(
+        None,
+        "let a scored task take only one of an image and its near copies; null: true, where your images hold any",
+        neutral=False,
+    )
     score_draws: int = scoring(10, "how many tasks are drawn and averaged for a score", ge=1, le=100_000)
     score_turns: bool = scoring(
         False,

@@ -13,6 +13,7 @@ class Factors(BaseModel):
         NONE, f"how the object is told from its background: {spellings('localizer')} or FILE:CLASS"
     )
     covariance_pooling: bool = training(
-        False, "describe an image by the mean product of each pair of channels, not by each channel's mean"
+        False,
+        "true: describe an image by the mean product of each pair of channels; false: by each channel's mean",
     )
     confusable: bool = training(False, "train on classes that the model confuses with each other (Confusable Learning)")

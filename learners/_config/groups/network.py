@@ -12,7 +12,8 @@ class Network(BaseModel):
     pooling: str | None = training(
         None,
         f"how a feature map becomes a vector: {spellings('pooling')} or FILE:CLASS; "
-        "null: average, unless covariance_pooling is true",
+        "null: as covariance_pooling says, if that is given; else own for a pretrained timm model whose map no part "
+        "needs; else average",
     )
     backbone: str = data(
         "conv4", f"the network that turns an image into features: {spellings('backbone')} or FILE:CLASS"
@@ -57,7 +58,8 @@ class Network(BaseModel):
     )
     logit_scale: float | None = training(
         None,
-        "multiplies the squared distances of pn and the inner products of r2d2; null: chosen to suit the pooling",
+        "multiplies the squared distances of pn, and the inner products of r2d2 and mahalanobis; null: chosen to suit "
+        "the pooling",
         gt=0,
         applies=lambda s: "logit_scale" in s.learner_spec.settings,
     )

@@ -75,7 +75,7 @@ class Listing:
         labels = sorted({str(photograph.key) for photograph in photographs})
         classes = {label: ImageClass(label, min(groups[label], default=""), parts.get(label, "")) for label in labels}
         facts = {**self.facts, "left_out": tuple(left_out), "notes": (*self.notes, *notes, *_look_alikes(labels))}
-        return photograph_source(self.name, self.files, classes, photographs, **facts)
+        return photograph_source(self.name, self.files, classes, photographs, may_hold_copies=True, **facts)
 
     def _parts(self) -> tuple[dict[str, str], list[str]]:
         """The held-out part of each class. A part that only repeats training classes splits images, and is merged."""

@@ -8,6 +8,8 @@ from typing import Any
 
 from fewsweep_io.errors import InputError
 
+_PLAIN_TRANSFORMERS = ("vision_transformer", "deit", "beit", "eva")  # timm resamples their position embeddings
+
 
 @cache
 def configuration(name: str, needs_weights: bool = False) -> Any:
@@ -26,3 +28,10 @@ def configuration(name: str, needs_weights: bool = False) -> Any:
             "pretrained and frozen to false."
         )
     return found
+
+
+def takes_other_sizes(name: str) -> bool:
+    """Whether its weights suit smaller images. Windows of attention, or layers across positions, tie them to one."""
+    from timm.models import is_model_in_modules
+
+    return not configuration(name).fixed_input_size or is_model_in_modules(name, _PLAIN_TRANSFORMERS)

@@ -43,7 +43,7 @@ def timm_net(s: Settings, channels: int, pretrained: bool) -> Any:
         except OSError as error:
             raise weights.unavailable(name) from error
     if path != weights.own_file(s):
-        return loaded(path)
+        return loaded(path) if configuration(name).hf_hub_id else created()  # which unpacks a URL's file its own way
     try:
         net, again = loaded(path), loaded(path)
     except (RuntimeError, KeyError, AttributeError, EOFError, pickle.UnpicklingError, SafetensorError) as error:

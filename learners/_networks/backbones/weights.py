@@ -1,12 +1,17 @@
-"""Where the pretrained weights of a timm model are: in a user's file, in the Hugging Face cache, or to download."""
+"""Where the pretrained weights of a timm model are: in a user's file, in a cache of downloads, or to download."""
 
 from __future__ import annotations
 
 import hashlib
 import shutil
+import sys
 import tempfile
 from functools import lru_cache
+from http.client import HTTPException
 from pathlib import Path
+from urllib.parse import urlparse
+
+import torch
 
 from fewsweep_io.cache import cache_root
 from fewsweep_io.errors import InputError
@@ -69,7 +74,7 @@ def _published(name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if not (repository := configuration(name, True).hf_hub_id):
-        raise unavailable(name)
+        return _from_url(name)
     repository, _, revision = repository.partition("@")
     if isinstance(path := try_to_load_from_cache(repository, _file_name(name), revision=revision or None), str):
         return Path(path)
@@ -77,6 +82,19 @@ def _published(name: str) -> Path:
         return Path(hf_hub_download(repository, _file_name(name), revision=revision or None))
     except Exception as error:  # the errors of its HTTP client share no base class with its own
         raise unavailable(name) from error
+
+
+def _from_url(name: str) -> Path:
+    """Into the cache of torch.hub, where timm looks for it."""
+    url = configuration(name, True).url
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path), progress=sys.stderr.isatty())
+        except (OSError, HTTPException) as error:
+            raise unavailable(name) from error
+    return path
 
 
 def _hash(path: Path) -> str:

@@ -23,27 +23,28 @@ class RidgeRegression(Learner):
         self.log_ridge = nn.Parameter(torch.tensor(0.0))
 
     def fit(self, references: References) -> Classifier:
-        x = _design(references)
+        x = design(references)
         if not self.training:  # thousands of references make the system too ill-conditioned for float32
             x = x.double()
-        if _is_dual(x):
-            weights = x.mT @ self._solve(x @ x.mT, _targets(references, x))
-        else:
-            weights = self._solve(x.mT @ x, references.class_sums(x).mT)
-        weights = self.scale * weights.to(references.features.dtype)
+        weights = self.scale * self._weights(references, x).to(references.features.dtype)
         return lambda queries: pad(queries, (0, 1), value=1.0) @ weights
 
     def fold(self, references: References, count: int) -> Tensor:
         """Dual: y_i − (AY)_i / A_ii with A = (XXᵀ + λI)⁻¹. Primal: (x_i W − h_i y_i) / (1 − h_i)."""
-        x = _design(references)
-        y = _targets(references, x)
-        if _is_dual(x):
+        x = design(references)
+        y = targets(references, x)
+        if is_dual(x):
             first = torch.eye(x.shape[1], count, dtype=x.dtype, device=x.device).expand(len(x), -1, -1)
             rows = self._solve(x @ x.mT, first).mT
             return self.scale * (y[:, :count] - rows @ y / rows.diagonal(dim1=1, dim2=2)[..., None])
         solved = self._solve(x.mT @ x, x[:, :count].mT).mT
         leverage = (solved * x[:, :count]).sum(2, keepdim=True)
         return self.scale * (solved @ references.class_sums(x).mT - leverage * y[:, :count]) / (1 - leverage)
+
+    def _weights(self, references: References, x: Tensor) -> Tensor:
+        if is_dual(x):
+            return x.mT @ self._solve(x @ x.mT, targets(references, x))
+        return self._solve(x.mT @ x, references.class_sums(x).mT)
 
     def _solve(self, gram: Tensor, right: Tensor) -> Tensor:
         """(gram + λI)⁻¹ right. A failed factorisation gives NaN, since raising would make the host wait for a GPU."""
@@ -54,13 +55,13 @@ class RidgeRegression(Learner):
         return solution.masked_fill(failure[:, None, None] > 0, torch.nan)
 
 
-def _design(references: References) -> Tensor:
+def design(references: References) -> Tensor:
     return pad(references.features, (0, 1), value=1.0) * references.present[..., None]
 
 
-def _targets(references: References, x: Tensor) -> Tensor:
+def targets(references: References, x: Tensor) -> Tensor:
     return (references.own_class(x.shape[1]) & references.present[..., None]).to(x.dtype)
 
 
-def _is_dual(x: Tensor) -> bool:
+def is_dual(x: Tensor) -> bool:
     return x.shape[1] <= x.shape[2]

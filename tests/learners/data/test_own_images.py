@@ -89,9 +89,9 @@ def test_a_zip_and_a_manifest_equal_the_folder(root):
 
 
 def test_twelve_bits_stored_in_sixteen_are_named(root):
-    assert "Nearly black" not in notes(root / "birds")
+    assert "Nearly blank" not in notes(root / "birds")
     Image.fromarray(np.random.default_rng(0).integers(0, 4096, (20, 30), np.uint16)).save(root / "birds/x/3.png")
-    assert "Nearly black images, as when 8 or 12 bits are stored in 16 (1): x/3.png" in notes(root / "birds")
+    assert "Nearly blank images, as when 8 or 12 bits are stored in 16 (1): x/3.png" in notes(root / "birds")
 
 
 def test_boxes_are_the_same_in_every_layout(root):

@@ -1,19 +1,15 @@
 """The choice of a learner, its accuracy and its probabilities, on vectors whose truth is known."""
 
-import io
-
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageOps
 from scipy.stats import binomtest, norm
 
-from benchmarks.accuracy.fit_honesty import calibration_error, simulate
+from benchmarks.accuracy.fit_honesty import calibration_error, simulate, simulated_class, with_copies
 from learners._fitting.accuracy import over_classes, over_images
 from learners._fitting.calibration import calibrating_factor
 from learners._fitting.candidates import candidates
 from learners._fitting.choosing import choose
-from learners._fitting.copies import originals
 from learners._fitting.folds import Folds
 from learners._networks.learners.learner import Learner, References
 
@@ -47,7 +43,7 @@ class Guesser(Learner):
 
 
 def test_the_candidates_label_each_image_by_itself():
-    assert list(candidates())[:6] == ["simpleshot", "pn", "mn", "pmn", "r2d2", "logistic"]
+    assert list(candidates())[:6] == ["simpleshot", "pn", "mn", "pmn", "mahalanobis", "logistic"]
     assert not any(learner.needs_maps or learner.needs_all_queries for learner in candidates().values())
 
 
@@ -132,15 +128,11 @@ def test_copies_are_not_their_own_references():
     assert len(choice.labels) == 60 and np.mean(choice.predicted == choice.labels) < 0.15
 
 
-def test_a_resized_or_mirrored_picture_is_a_copy_but_a_fixed_camera_makes_none():
+def test_the_interval_covers_with_near_copies_only_since_they_are_found():
     rng = np.random.default_rng(0)
-    pictures = [Image.fromarray(rng.integers(0, 256, (6, 6, 3), np.uint8)).resize((64, 64)) for _ in range(300)]
-    pictures[1].resize((40, 40)).save(file := io.BytesIO(), "jpeg", quality=90)
-    pictures += [Image.open(file).resize((64, 64)), ImageOps.mirror(pictures[280]), pictures[0]]
-    labels = np.array([0] * 302 + [1])
-    assert originals(np.stack(pictures), labels).tolist() == [*range(300), 1, 280, 302]
-    scene = (np.asarray(pictures[0]) + rng.normal(0, 2, (20, 64, 64, 3))).clip(0, 255).astype(np.uint8)
-    assert originals(scene, np.arange(20) % 2).tolist() == list(range(20))
+    classes = [simulated_class(rng) for _ in range(8)]
+    found, fooled = (with_copies(classes, 8, 4, (0, 1), searched, 0) for searched in (True, False))
+    assert found.claimed.low < found.actual < found.claimed.high and fooled.claimed.low > fooled.actual + 0.15
 
 
 def test_a_class_of_one_image_is_not_given_up():

@@ -14,6 +14,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from benchmarks.accuracy.fit_honesty import calibration_error
+from benchmarks.accuracy.near_copies import brighter, cropped, texture
 from learners import fit, predict
 from learners.predict import Predictor
 from tests.learners.networks.test_frozen import saved_model
@@ -104,6 +105,24 @@ def test_copies_and_unreadable_images_are_named_and_not_scored(fitted, tmp_path)
     assert "repeat a picture of their class: 2" in told and "on 9 images" in told
     assert "0000/2.png = 0001/misfiled.png" in told and "can be read (1): 0002" in told
     assert card(tmp_path / "model")["classes"] == ["0000", "0001"] and card(tmp_path / "model")["fit"]["images"] == 10
+
+
+def test_near_copies_do_not_flatter_the_accuracy(fitted, tmp_path):
+    """The classes do not differ, so all that lifts the accuracy above a third comes from the copies."""
+    rng = np.random.default_rng(0)
+    for label in "abc":
+        (folder := tmp_path / "photos" / label).mkdir(parents=True)
+        for number in range(6):
+            (image := texture(rng)).save(folder / f"{number}.jpg")
+            cropped(image, rng).save(folder / f"{number}c.jpg")
+            brighter(image, rng).save(folder / f"{number}b.jpg")
+    cropped(image, rng).save(tmp_path / "photos/a/misfiled.jpg")
+    told = fitted(tmp_path / "photos")
+    assert "repeat a picture of their class: 36" in told and "a/0b.jpg = a/0.jpg" in told and "on 19 images" in told
+    assert "a label may be wrong (1): a/misfiled.jpg = c/5.jpg" in told
+    origin = card(tmp_path / "model")["fit"]
+    assert (origin["images"], origin["pictures"]) == (55, 19)
+    assert origin["accuracy"]["low"] < 1 / 3 < origin["accuracy"]["high"]
 
 
 def test_bad_input_is_refused(fitted, encoder, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Frozen encoders, their weights and their feature cache. The models are timm's tiny ones, with random weights."""
 
+import hashlib
 import shutil
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from fewsweep_io.errors import InputError
 from learners._config.settings import parse
 from learners._data.catalogue import Catalogue
 from learners._data.images import Images
+from learners._networks.backbones import weights
 from learners._networks.backbones.encoder import Encoder
 from learners._networks.feature_cache import FeatureCache
 from learners._networks.frozen import model_inputs
@@ -67,12 +69,54 @@ def test_cached_features_are_timms(name, data, tmp_path):
     with torch.no_grad():
         own, maps = net(inputs), net.forward_intermediates(inputs, indices=1, norm=True, intermediates_only=True)[0]
     for more, expected in [
-        ({"pooling": "own"}, own[..., None, None]),
-        ({}, maps.mean((2, 3), keepdim=True)),
+        ({}, own[..., None, None]),
+        ({"pooling": "average"}, maps.mean((2, 3), keepdim=True)),
         ({"localizer": "few_shot"}, maps),
     ]:
         found = model_inputs(parse({**settings, **more, "flip": True}), data, CPU).inputs(ids, flipped)
         torch.testing.assert_close(found, expected.permute(0, 2, 3, 1), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("more", "own"),
+    [
+        ({}, True),
+        ({"head": "linear", "learner": "r2d2"}, True),
+        ({"frozen": False}, True),
+        ({"frozen": False, "weights": None}, False),
+        ({"pooling": "average"}, False),
+        ({"covariance_pooling": False}, False),  # as stored runs and models have it
+        ({"covariance_pooling": True}, False),
+        ({"localizer": "unsupervised"}, False),
+        ({"head": "conv"}, False),
+        ({"learner": "dn4"}, False),
+    ],
+    ids=str,
+)
+def test_a_pretrained_encoder_gives_its_own_vector_unless_its_map_is_asked_for(vit, more, own):
+    catalogue = Catalogue.load(patterns(side=SIDE))
+    resolved = few_shot.resolve({**TINY, **vit, **more}, catalogue)
+    assert resolved.get("pooling") == parse(resolved).pooling == ("own" if own else None)
+    assert few_shot.resolve(resolved, catalogue) == resolved
+
+
+def test_weights_that_have_only_a_url_are_downloaded_once(tmp_path, monkeypatch):
+    net, settings = saved_model(tmp_path / "unused.safetensors", "test_resnet")
+    torch.save(timm.create_model("test_resnet").state_dict() | net.state_dict(), published := tmp_path / "at-url.pth")
+    config = timm.get_pretrained_cfg("test_resnet")
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setattr(config, "hf_hub_id", None)
+    monkeypatch.setattr(config, "url", (tmp_path / "gone.pth").as_uri())
+    monkeypatch.setitem(timm.models._registry._model_pretrained_cfgs, "test_resnet", config)
+    monkeypatch.setattr(weights, "configuration", lambda *_: config)
+    s = parse({**settings, "weights": None})
+    with pytest.raises(InputError, match=r"Download file:.*gone\.pth"):
+        Encoder(s)
+    config.url = published.as_uri()
+    name = weights.weights_hash(s)
+    assert name == hashlib.sha256(published.read_bytes()).hexdigest()[:16]
+    published.unlink()
+    torch.testing.assert_close(Encoder(s).net.state_dict(), net.state_dict())
 
 
 def test_runs_share_features_and_compute_only_what_they_use(vit, data, encoded):
@@ -142,14 +186,14 @@ def test_weights_that_are_missing_or_wrong_are_named(vit, tmp_path, monkeypatch)
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     (tmp_path / "page.pth").write_text("<html>")
-    for weights, message in [
+    for file, message in [
         (None, "Download https://huggingface.co/timm/test_vit.r160_in1k/resolve/main/model.safetensors"),
         (str(tmp_path / "absent.pth"), "is not a file"),
         (str(tmp_path / "page.pth"), "does not hold the weights of test_vit"),
         (saved_model(tmp_path / "resnet.safetensors", "test_resnet")[1]["weights"], "test_vit: it has no"),
     ]:
         with pytest.raises(InputError, match=message):
-            Encoder(parse({**vit, "weights": weights}))
+            Encoder(parse({**vit, "weights": file}))
 
 
 @pytest.mark.parametrize(
@@ -187,6 +231,9 @@ def test_a_run_with_nothing_to_train_may_test_on_every_class(vit):
         ({"pretrained": True}, 224),
         ({"pretrained": True, "max_image_size": 28}, 28),
         ({"frozen": True, "backbone": "timm:test_vit"}, 160),
+        ({"frozen": True, "backbone": "timm:maxvit_tiny_tf_384.in1k"}, 384),
+        ({"frozen": True, "backbone": "timm:swinv2_tiny_window16_256.ms_in1k"}, 256),
+        ({"frozen": True, "backbone": "timm:convnext_tiny.fb_in22k_ft_in1k_384"}, 224),
     ],
     ids=str,
 )

@@ -6,8 +6,10 @@ import pytest
 import torch
 
 from learners._networks.learners.learner import References
-from tests.learners.fixtures import LEARNERS
+from learners._networks.learners.mahalanobis import WhitenedPrototypes
+from tests.learners import fixtures
 
+LEARNERS = {**fixtures.LEARNERS, "mahalanobis": WhitenedPrototypes}
 LABELS = torch.tensor([0, 1, 2, 3, 0, 1, 2, 3, 0, 0, 1, 0, 2, 3, 3])
 ABSENT = [[4, 14], [10]]  # by task
 
@@ -19,6 +21,11 @@ def definition(name, learner, features, labels, query):
         ridge = learner.log_ridge.exp() * torch.eye(x.shape[1], dtype=x.dtype)
         weights = torch.linalg.inv(x.T @ x + ridge) @ x.T @ torch.eye(4, dtype=x.dtype)[labels]
         return scale * torch.cat([query, torch.ones(1)]) @ weights
+    if name == "mahalanobis":  # by distances, less the part that all classes share
+        x, q = torch.cat([features, torch.ones(len(features), 1)], 1), torch.cat([query, torch.ones(1)])
+        metric = torch.linalg.inv(x.T @ x + learner.log_ridge.exp() * torch.eye(x.shape[1], dtype=x.dtype))
+        gaps = [q - x[labels == label].mean(0) for label in range(4)]
+        return scale * len(x) / 4 * torch.stack([q @ metric @ q - gap @ metric @ gap for gap in gaps]) / 2
     for label in range(4):
         members = features[labels == label]
         if name == "pn":
@@ -71,6 +78,16 @@ def test_fitting_equals_the_definition(name, dimensions):
     ]
     inputs = [references.features, *learner.parameters()]
     assert_same_with_gradients(learner.fit(references)(queries), torch.stack(slow), inputs)
+
+
+@pytest.mark.parametrize("name", ["r2d2", "mahalanobis"])
+def test_only_ridge_regression_gives_a_small_classs_queries_to_a_large_one(name):
+    rng, labels = torch.Generator().manual_seed(0), torch.tensor([0] * 300 + [1] * 20)
+    features = torch.randn(1, 320, 2, generator=rng) + 1.5 * labels[:, None]
+    classify = LEARNERS[name]().eval().fit(References(features, labels, torch.ones(1, 320).bool(), 2))
+    recall = classify(torch.randn(1, 2000, 2, generator=rng) + 1.5).argmax(2).float().mean()
+    best_for_equal_classes = 0.856  # Φ(1.5 √2 / 2)
+    assert recall < 0.3 if name == "r2d2" else recall == pytest.approx(best_for_equal_classes, abs=0.08)
 
 
 def test_a_sharp_matching_network_keeps_far_classes_finite():
