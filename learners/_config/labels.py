@@ -21,6 +21,7 @@ _SETTINGS: dict[str, _Words] = {
     "head": ("Head", "The layers that are trained on a frozen encoder's features"),
     "width": ("Width", "Channels of each convolution"),
     "mask_sharpness": ("Mask sharpness", "How sharply the localizer divides object from background"),
+    "masked_covariance": ("Masked covariance", "How covariance pooling uses the localizer's mask"),
     "logit_scale": ("Logit scale", "Multiplies the distances between images before the softmax"),
     "full_context": ("Full context embeddings", "An LSTM adapts each image's vector to the task's labelled images"),
     "localizer_training": ("Localizer's training", "How far the localizer takes part in training"),
@@ -92,6 +93,10 @@ _LEVELS: dict[str, dict[str, _Words]] = {  # those that name no registered part
         "none": ("No head", "The encoder's features as they are"),
         "linear": ("Linear head", "One 1×1 convolution with batch norm"),
         "conv": ("Convolutional head", "Two 3×3 convolutions with batch norm"),
+    },
+    "masked_covariance": {
+        "regions": ("Covariance by region", "The foreground's covariance beside the background's"),
+        "paper": ("The paper's weight", "One covariance, in which a position counts m (1 − m) for its mask m"),
     },
     "last_layer": {
         "linear": ("Linear last layer", "An inner product with each class's weights, plus a bias"),

@@ -170,6 +170,7 @@ POOLINGS: dict[str, PoolingSpec] = {
     ),
     "covariance": PoolingSpec(
         f"{_NETWORKS}.poolings.covariance:CovariancePooling",
+        settings=("masked_covariance",),
         name="Covariance pooling",
         meaning="the mean product of each pair of channels",
     ),

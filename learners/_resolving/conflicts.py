@@ -16,8 +16,8 @@ def conflict(s: Settings) -> str | None:
             return f"a localizer masks a map, and pooling={s.pooling} takes one vector in its place"
         if s.head_layers == "conv":
             return f"head=conv reads a map, and pooling={s.pooling} takes one vector in its place"
-    if s.has_oracle and s.covariance_pooling:
-        return "covariance pooling weights a position by m (1 − m), which for the oracle's box is 0 except on its edge"
+    if s.has_oracle and s.covariance_pooling and s.masked_covariance == "paper":
+        return "masked_covariance=paper weights by m (1 − m), which for the oracle's box is 0 except on its edge"
     if s.frozen and s.timm_name is None:
         return f"frozen=true needs a pretrained model of timm, and backbone={s.backbone} is not one"
     if s.weights is not None and s.timm_name is None:

@@ -15,6 +15,7 @@ from learners._networks.shapes import FeatureMap
 def filled_in(s: Settings, catalogue: Catalogue, split: Split, feature_map: FeatureMap) -> Settings:
     defaults = {
         "mask_sharpness": 1 / math.sqrt(feature_map.channels),
+        "masked_covariance": "regions",
         "logit_scale": _logit_scale(s, feature_map),
         "n_tasks": _task_count(s),
         "confusion_temperature": s.learner_spec.confusion_temperature,

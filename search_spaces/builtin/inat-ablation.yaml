@@ -6,7 +6,7 @@ factors:
   localizer: [none, few_shot, unsupervised]
   covariance_pooling: [false, true]
 
-fixed: {protocol: long_tail, sampling: proportional, lr_schedule: step}
+fixed: {protocol: long_tail, sampling: proportional, lr_schedule: step, masked_covariance: paper}
 
 budgets:
   quick:

@@ -11,7 +11,7 @@ exclude:  # leaves the paper's rows
   - {batch_folding: false, localizer: [few_shot]}
   - {localizer: none, covariance_pooling: true}
 
-fixed: {protocol: long_tail, sampling: proportional, lr_schedule: step, backbone: resnet50}
+fixed: {protocol: long_tail, sampling: proportional, lr_schedule: step, masked_covariance: paper, backbone: resnet50}
 
 budgets:
   quick:

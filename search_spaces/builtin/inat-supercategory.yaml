@@ -11,7 +11,7 @@ exclude:  # leaves the paper's rows
   - {batch_folding: false, localizer: [few_shot, unsupervised]}
   - {localizer: none, covariance_pooling: true}
 
-fixed: {protocol: long_tail, sampling: proportional, lr_schedule: step}
+fixed: {protocol: long_tail, sampling: proportional, lr_schedule: step, masked_covariance: paper}
 
 budgets:
   quick:  # on glyphs, two scripts stand in for the supercategories

@@ -10,7 +10,7 @@ exclude:  # leaves the paper's rows
   - {batch_folding: true, localizer: few_shot}
   - {localizer: none, covariance_pooling: true}
 
-fixed: {protocol: episodic, score_way: 5, score_queries: 15, lr_schedule: step}
+fixed: {protocol: episodic, score_way: 5, score_queries: 15, lr_schedule: step, masked_covariance: paper}
 cases:
   - {when: {shots: 1}, fixed: {score_shots: 1}}
 

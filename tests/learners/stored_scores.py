@@ -28,6 +28,7 @@ _FOR_LEARNER = {
     **dict.fromkeys(("transfer_top", "transfer_full"), _UNEQUAL | {"backbone": "resnet50"}),
 }
 _COVARIANCE = {"pooling": "covariance", "width": 4, "steps": 2}  # in a larger run, its root amplifies rounding
+_PAPERS_COVARIANCE = {**_COVARIANCE, "masked_covariance": "paper"}
 _FOR_POOLING = {"own": {"backbone": "timm:test_vit"}, "covariance": _COVARIANCE}
 CASES = {
     **{f"learner={name}": {"learner": name, **_FOR_LEARNER.get(name, {})} for name in registry.LEARNERS},
@@ -38,8 +39,12 @@ CASES = {
         for name in ("pn", "mn", "pmn", "r2d2")
     },
     **{
-        f"{name}, folded with covariance": {"localizer": name, "batch_folding": True, **_COVARIANCE}
+        f"{name}, folded with covariance": {"localizer": name, "batch_folding": True, **_PAPERS_COVARIANCE}
         for name in ("few_shot", "unsupervised")
+    },
+    **{
+        f"{name}, covariance by region": {"localizer": name, "masked_covariance": "regions", **_COVARIANCE}
+        for name in ("few_shot", "oracle")
     },
     "pooled tasks": {**POOLED, "affine": 1, "flip": True, "lr_schedule": "cosine"},
 }

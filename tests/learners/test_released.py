@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from learners._data.catalogue import Catalogue
 from learners.objective import few_shot
 from learners.predict import Predictor
-from tests.learners.fixtures import experiment
+from tests.learners.fixtures import TINY, experiment, patterns
 
 FORMAT_1 = Path(__file__).with_name("released") / "1"
 FITTED = FORMAT_1.with_name(
@@ -29,6 +30,15 @@ def test_a_checkpoint_resumes_to_the_same_scores():
     resumed = experiment(RUN["settings"], start_from=(FORMAT_1 / "checkpoint.pt").read_bytes())
     metrics = resumed.train_and_score()  # of which a later release may have more
     assert {name: metrics[name] for name in RUN["metrics"]} == pytest.approx(RUN["metrics"], rel=1e-3)
+
+
+def test_a_stored_run_keeps_its_id_and_the_papers_covariance_and_a_new_one_has_regions():
+    stored, catalogue = RUN["settings"], Catalogue.load(patterns())
+    again = few_shot.resolve(stored, catalogue)
+    assert again["masked_covariance"] == "paper"
+    assert again.items() - few_shot.neutral.items() == stored.items() - few_shot.neutral.items()
+    new = few_shot.resolve({**TINY, "localizer": "few_shot", "covariance_pooling": True}, catalogue)
+    assert new["masked_covariance"] == "regions" and few_shot.resolve(new, catalogue) == new
 
 
 def test_stored_weights_export_and_an_exported_model_predicts_the_same(tmp_path):

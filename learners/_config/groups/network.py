@@ -56,6 +56,13 @@ class Network(BaseModel):
         gt=0,
         applies=lambda s: s.localizes and not s.has_oracle,
     )
+    masked_covariance: Literal["regions", "paper"] | None = training(
+        None,
+        "what covariance pooling takes under a localizer: regions (the foreground's covariance beside the "
+        "background's) or paper (one covariance, weighted by m (1 − m)); null: regions",
+        neutral="paper",
+        applies=lambda s: s.localizes and s.covariance_pooling,
+    )
     logit_scale: float | None = training(
         None,
         "multiplies the squared distances of pn, and the inner products of r2d2 and mahalanobis; null: chosen to suit "

@@ -45,7 +45,9 @@ def test_a_final_run_with_a_localizer_records_the_overlap():
 
 
 def test_the_oracle_is_refused_where_it_would_mean_nothing():
-    assert "except on its edge" in few_shot.incompatible({**ORACLE, "covariance_pooling": True})
+    covariance = {**ORACLE, "covariance_pooling": True}
+    assert "except on its edge" in few_shot.incompatible({**covariance, "masked_covariance": "paper"})
+    assert experiment(covariance).train_and_score()["test_top1"] > 0.3  # chance is a sixth
     resolved = few_shot.resolve({**TINY, **ORACLE}, Catalogue.load(patterns()))
     assert not {"box_fraction", "mask_sharpness"} & resolved.keys()
     with pytest.raises(InputError, match="needs the true box of every image"):

@@ -86,9 +86,22 @@ def test_covariance_pooling_has_the_inner_products_of_the_whole_matrix(masked):
     else:
         whole = outer.mean(1).flatten(1)
     whole = whole / (whole.abs() + 1e-5).sqrt()
-    vectors = CovariancePooling(6)(maps, mask)
+    vectors = CovariancePooling(6, "paper")(maps, mask)
     assert vectors.shape == (4, 21)
     torch.testing.assert_close(vectors @ vectors.T, whole @ whole.T)
+
+
+def test_masked_covariance_puts_the_foregrounds_beside_the_backgrounds():
+    maps, mask = torch.randn(4, 9, 6, dtype=torch.float64), torch.rand(4, 9, dtype=torch.float64)
+    mask[0], mask[1] = 1, mask[1].round()  # as an oracle's
+
+    def matrix(features, weights):
+        mean = sum(w * torch.outer(f, f) for w, f in zip(weights, features, strict=True)) / (weights.sum() + 0.01)
+        return (mean / (mean.abs() + 1e-5).sqrt()).flatten()
+
+    whole = torch.stack([torch.cat([matrix(f, m), matrix(f, 1 - m)]) for f, m in zip(maps, mask, strict=True)])
+    vectors = CovariancePooling(6)(maps, mask)
+    torch.testing.assert_close(vectors @ vectors.T, whole @ whole.T / 2)
 
 
 def test_covariance_pooling_has_a_gradient_at_zero():
