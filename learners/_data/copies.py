@@ -25,7 +25,7 @@ _LEAST_CORRELATION = 0.7  # of the coarse search, for a pair to be aligned
 _FAILURES = 2  # an image is compared with its best candidates until so many are no copies
 _SAMPLED_PAIRS, _BATCH = 8, 256
 
-# Among 2,891 photographs of birds, distinct ones had a mismatch of 0.06 or more, and an overlap of 0.52 or less.
+# Among some 2,900 photographs of birds, distinct ones had a mismatch of 0.06 or more, and an overlap of 0.52 or less.
 _MOST_MISMATCH, _LEAST_OVERLAP = 0.045, 0.58
 # Characters, patterns and the images of a fixed camera pass those limits without being copies. They have little
 # richness, or two of them usually have a low mismatch. They then face stricter limits.

@@ -7,7 +7,7 @@ from learners._config.specs import ClassifierSpec
 from learners._networks.learners.learner import Learner
 
 DEFAULT = "simpleshot"
-_SUPERSEDED = "r2d2"  # by mahalanobis, which has its whitening and does not favour large classes
+_SUPERSEDED = "r2d2"  # by mahalanobis, which has its whitening and favours large classes far less
 
 
 def candidates() -> dict[str, Learner]:

@@ -119,6 +119,17 @@ def test_weights_that_have_only_a_url_are_downloaded_once(tmp_path, monkeypatch)
     torch.testing.assert_close(Encoder(s).net.state_dict(), net.state_dict())
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "side"), [("cait_xxs24_384", 384), ("eva02_tiny_patch14_336", 224)])
+def test_weights_of_a_fixed_larger_size_load_at_the_size_that_is_chosen(name, side, tmp_path):
+    net = timm.create_model(name, num_classes=0)
+    safetensors.torch.save_file(net.state_dict(), path := tmp_path / "weights.safetensors")
+    s = parse({"backbone": f"timm:{name}", "frozen": True, "weights": str(path)})
+    assert image_size(s, 84) == side
+    encoder = Encoder(s.model_copy(update={"image_size": side}))
+    assert encoder.features(torch.zeros(1, side, side, 3)).shape == (1, 1, 1, net.num_features)
+
+
 def test_runs_share_features_and_compute_only_what_they_use(vit, data, encoded):
     run = experiment({**vit, "steps": 0, "pooling": "own"}, data)
     metrics = run.train_and_score()
