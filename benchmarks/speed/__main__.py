@@ -29,6 +29,7 @@ from learners.objective import few_shot
 Row = tuple[str, str, str, bool | None]  # work, measurement, target, and whether that is met
 PARTS = ("episode", "localization", "confusable", "memory", "scoring", "sweep", "commands")
 _LOCALIZATION = {"batch_folding": True, "localizer": "few_shot", "covariance_pooling": True, "way": 20, "queries": 15}
+_LOCALIZATION |= {"masked_covariance": "paper"}  # as the formulas that it is timed against
 _LOCALIZATION |= {"logit_scale": 1, "mask_sharpness": 1, "learn_scale": False}
 # Of direct convolutions on one 28 px image: forward, the weights' gradient and, but in the first layer, the input's.
 _FLOPS = 2 * 9 * 64 * (2 * 28**2 + 3 * 64 * (14**2 + 7**2 + 3**2))

@@ -13,7 +13,7 @@ from learners._config.query_counts import most_queries
 from learners._config.settings import Settings
 from learners._config.streams import stream_seed
 from learners._data.images import Images
-from learners._data.split import LONG_TAIL_SHARE, groups_copies, scored_sizes
+from learners._data.split import LONG_TAIL_SHARE
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ def draw_tasks(images: Images, classes: Sequence[int], s: Settings, seed: int) -
     episodic, needs_boxes = s.protocol == "episodic", s.needs_boxes
     way = s.score_way if episodic else len(classes)
     most, members = most_queries(s, way), [images.of_classes([index]) for index in classes]
-    sizes, grouped = scored_sizes(images.catalogue, s), groups_copies(images.catalogue, s)
-    shots = [sizes[index] // LONG_TAIL_SHARE if s.protocol == "long_tail" else s.score_shots for index in classes]
+    sizes = [images.catalogue.pictures[index] for index in classes] if s.group_copies else list(map(len, members))
+    shots = [size // LONG_TAIL_SHARE if s.protocol == "long_tail" else s.score_shots for size in sizes]
     reserved = 0 if s.protocol == "long_tail" else s.reserved_shots or 0
     rng, draws = np.random.RandomState(), []  # NumPy freezes this generator's streams
     for number in range(s.score_draws):
@@ -45,7 +45,7 @@ def draw_tasks(images: Images, classes: Sequence[int], s: Settings, seed: int) -
         for position in chosen.tolist():
             ids = members[position].copy()
             rng.shuffle(ids)
-            if grouped and sizes[classes[position]] < len(ids):
+            if sizes[position] < len(ids):
                 ids = ids[np.unique(images.originals[ids], return_index=True)[1]]  # one image of each picture
                 rng.shuffle(ids)
             references.append(ids[: shots[position]])

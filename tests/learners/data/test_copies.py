@@ -111,7 +111,8 @@ SCORING = {"steps": 0, "test_fraction": 1, "score_shots": 2, "image_size": 16}
 
 @pytest.mark.parametrize("protocol", ["all_way", "long_tail", "episodic"])
 def test_a_scored_task_holds_one_image_of_each_picture(photos, protocol):
-    images, s = load(photos), parse({**SCORING, "protocol": protocol})
+    images = load(photos)
+    s = parse(few_shot.resolve({**SCORING, "protocol": protocol}, images.catalogue))
     draws = draw_tasks(images, range(1, 6), s, 0)
     for draw in draws:
         assert sorted(np.concatenate([draw.references, draw.queries]) // 3) == list(range(2, 27))

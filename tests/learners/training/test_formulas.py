@@ -7,7 +7,14 @@ from benchmarks.speed import formulas
 from learners._episodes.uniform import uniform_episode
 from tests.learners.fixtures import experiment, patterns
 
-AS_IN_THE_PAPERS = {"logit_scale": 1, "mask_sharpness": 1, "shots": 2, "queries": 1, "width": 8}
+AS_IN_THE_PAPERS = {
+    "logit_scale": 1,
+    "mask_sharpness": 1,
+    "masked_covariance": "paper",
+    "shots": 2,
+    "queries": 1,
+    "width": 8,
+}
 
 
 def pair(settings, flat):
