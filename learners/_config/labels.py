@@ -21,6 +21,7 @@ _SETTINGS: dict[str, _Words] = {
     "head": ("Head", "The layers that are trained on a frozen encoder's features"),
     "width": ("Width", "Channels of each convolution"),
     "mask_sharpness": ("Mask sharpness", "How sharply the localizer divides object from background"),
+    "masked_covariance": ("Masked covariance", "How covariance pooling uses the localizer's mask"),
     "logit_scale": ("Logit scale", "Multiplies the distances between images before the softmax"),
     "full_context": ("Full context embeddings", "An LSTM adapts each image's vector to the task's labelled images"),
     "localizer_training": ("Localizer's training", "How far the localizer takes part in training"),
@@ -58,6 +59,7 @@ _SETTINGS: dict[str, _Words] = {
     "score_way": ("Classes per test task", "Classes to tell apart in one scored task"),
     "score_shots": ("Shots", "Labelled images of each class in a scored task"),
     "score_turns": ("Turned views", "Scores a task in all four quarter turns of its images, and averages the logits"),
+    "group_copies": ("Near copies", "Whether a scored task takes only one of an image and its near copies"),
     "query_concentration": ("Query balance", "The lower it is, the more a task's classes differ in their queries"),
     "box_fraction": ("Share of boxes", "Share of the labelled images whose box the localizer reads in scoring"),
     "boxes_per": ("Boxes in scoring", "Which labelled images show the localizer their box"),
@@ -71,6 +73,7 @@ _SWITCHES: dict[str, tuple[str, str]] = {  # the names of false and true
     "frozen": ("Trained encoder", "Frozen encoder"),
     "full_context": ("No full context", "Full context embeddings"),
     "flip": ("No mirroring", "Mirroring"),
+    "group_copies": ("Copies scored as images", "One image of each picture"),
     "score_turns": ("One view", "Four turned views"),
 }
 
@@ -90,6 +93,10 @@ _LEVELS: dict[str, dict[str, _Words]] = {  # those that name no registered part
         "none": ("No head", "The encoder's features as they are"),
         "linear": ("Linear head", "One 1×1 convolution with batch norm"),
         "conv": ("Convolutional head", "Two 3×3 convolutions with batch norm"),
+    },
+    "masked_covariance": {
+        "regions": ("Covariance by region", "The foreground's covariance beside the background's"),
+        "paper": ("The paper's weight", "One covariance, in which a position counts m (1 − m) for its mask m"),
     },
     "last_layer": {
         "linear": ("Linear last layer", "An inner product with each class's weights, plus a bias"),

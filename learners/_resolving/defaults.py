@@ -7,7 +7,7 @@ from typing import Any
 
 from learners._config.settings import Settings
 from learners._data.catalogue import Catalogue
-from learners._data.split import Split
+from learners._data.split import Split, groups_copies
 from learners._networks import plugins
 from learners._networks.shapes import FeatureMap
 
@@ -15,6 +15,7 @@ from learners._networks.shapes import FeatureMap
 def filled_in(s: Settings, catalogue: Catalogue, split: Split, feature_map: FeatureMap) -> Settings:
     defaults = {
         "mask_sharpness": 1 / math.sqrt(feature_map.channels),
+        "masked_covariance": "regions",
         "logit_scale": _logit_scale(s, feature_map),
         "n_tasks": _task_count(s),
         "confusion_temperature": s.learner_spec.confusion_temperature,
@@ -24,6 +25,7 @@ def filled_in(s: Settings, catalogue: Catalogue, split: Split, feature_map: Feat
         "image_size": catalogue.image_size,
         "val_fraction": split.val_fraction,
         "test_fraction": split.test_fraction,
+        "group_copies": groups_copies(catalogue, s) if catalogue.repeats else None,
     }
     if s.frozen:
         filled["head"] = s.head_layers
