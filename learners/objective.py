@@ -114,6 +114,13 @@ class _FewShot:
     def check(self, settings: Mapping[str, Any]) -> list[str]:
         return vetting.warnings_for(parse(settings))
 
+    def check_metric(self, name: str, settings: Mapping[str, Any]) -> None:
+        if name.startswith("val_") and parse(settings).test_fraction == 1:
+            raise InputError(
+                f"test_fraction=1 leaves no validation classes, so no run would give {name}. Lower test_fraction. Or "
+                "write `metric: {select: test_top1}`, and expect the best cell's score to be a little too high."
+            )
+
     def modules(self, settings: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
         for path in plugins.named(parse(settings)).values():
             for name, root in plugin_files.files(path, imported(path)).items():

@@ -108,6 +108,9 @@ class Hooks:
     """`check(settings)` examines a cell's resolved settings before a sweep, and in `--dry-run`. It raises `ValueError`
     where a score would be wrong, and yields a warning for anything less. It is called for every cell that `--only`
     keeps, and for every choice of a tuned parameter, so cache what is slow. Equal warnings are shown once."""
+    check_metric: Callable[[str, _Settings], None] = _nothing
+    """`check_metric(name, settings)` raises `ValueError` if a cell with these resolved settings cannot give a metric
+    that the space selects on or reports."""
     unused: Callable[[list[str]], None] = _nothing
     """`unused(names)` is told the settings that `resolve` kept in no cell, and may refuse them."""
     modules: Callable[[_Settings], Iterable[tuple[Path, str]]] = lambda _: ()

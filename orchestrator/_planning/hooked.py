@@ -102,6 +102,9 @@ class AnyObjective:
         """Warnings."""
         return _lines(checked_call(self.hooks.check, _copy(settings))) if self.hooks.check else []
 
+    def check_metric(self, name: str, settings: Mapping[str, Any]) -> None:
+        checked_call(self.hooks.check_metric, name, _copy(settings))
+
     def check_unused(self, names: Iterable[str]) -> None:
         checked_call(self.hooks.unused, sorted(names))
 

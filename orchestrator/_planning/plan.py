@@ -53,6 +53,10 @@ class Plan:
         self.shared_seeds = "split" in space.repeat if space.shared_seeds is None else space.shared_seeds
         self._lay_out()
         objective.check_unused({name for cell in self.variants() for name in cell} - self._layouts[0].used)
+        for cell in (cell for cell in self.cells if cell.wanted):
+            settings = self._resolved({**cell.settings, **cell.params}, cell)[0]
+            for name in (self.space.metric.select, self.space.metric.report):
+                objective.check_metric(name, settings)
         self.meanings, of_hooks = meanings(self.space, objective.hooks)
         of_data = (warning for cell in self.cells if cell.wanted for warning in cell.data.warnings)
         self.warnings = list(dict.fromkeys([*objective.warnings, *of_hooks, *of_data, *self._examine()]))

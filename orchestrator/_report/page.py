@@ -59,8 +59,14 @@ def _measures(analysis: Analysis) -> list[tuple[str, str, str]]:
 
 
 def _costs(analysis: Analysis) -> list[tuple[str, int, str, str]]:
+    """A training that runs share counts once."""
     runs = pd.DataFrame(
-        map(vars, analysis.snapshot.current), columns=["run_id", "phase", "device", "seconds", "peak_memory_mb"]
+        [
+            (run.run_id, run.phase, run.device, run.seconds - (run.shared_seconds or 0), run.peak_memory_mb)
+            for run in analysis.snapshot.current
+            if run.seconds is not None
+        ],
+        columns=["run_id", "phase", "device", "seconds", "peak_memory_mb"],
     )
     return [
         (f"{_PHASES[phase]} on {device}", len(rows), duration(rows["seconds"].sum()), f"{peak:,.0f} MB")

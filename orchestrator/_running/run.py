@@ -34,6 +34,7 @@ class Progress:
 
     def __init__(self, record: Record, tell: Tell) -> None:
         self._first, self._tell = record, tell
+        self.shared_seconds: float | None = None
         self.resume(0, [], [])
 
     def resume(self, seconds: float, curve: list[Numbers] | None = None, saved: list[str] | None = None) -> None:
@@ -53,7 +54,8 @@ class Progress:
 
     @property
     def record(self) -> Record:
-        return self._first.but(curve=list(self.curve), saved=self.saved, seconds=self.seconds, finished_at=time.time())
+        times = {"seconds": self.seconds, "shared_seconds": self.shared_seconds, "finished_at": time.time()}
+        return self._first.but(curve=list(self.curve), saved=self.saved, **times)
 
 
 def numbers(metrics: Mapping[str, Any]) -> dict[str, int | float | None]:
@@ -140,7 +142,10 @@ class Run:
 
     def load_training(self) -> bytes | None:
         """What such a run saved, if any. Its time then counts as this run's too, so that costs compare."""
-        return self._read(f"trainings/{self._training}") if self.shares_training else None
+        data = self._read(f"trainings/{self._training}") if self.shares_training else None
+        if data is not None:
+            self._progress.shared_seconds = self._progress.seconds
+        return data
 
     def _write(self, name: str, data: bytes, **more: Any) -> None:
         header = {"format_version": FORMAT_VERSION, "bytes": memoryview(data).nbytes, "crc32": zlib.crc32(data), **more}
