@@ -29,14 +29,15 @@ def test_the_backbone_alone_is_rounded_and_the_gradient_keeps_its_direction(cell
     assert torch.cosine_similarity(*gradients, dim=0) > 0.9
 
 
-def gain(cell, precision):
+def gain(cell, precision, seed=0):
     settings = {**cell, "steps": 12, "lr": 1e-2, "reports": 1, "score_draws": 1, "val_fraction": 0.5}
-    run = experiment({**settings, "precision": precision}, patterns(100), phase="tune")
+    run = experiment({**settings, "precision": precision}, patterns(100), phase="tune", seed=seed)
     return run.train_and_score()["val_top1"] - run.run.curve[0]["val_top1"]
 
 
 def test_a_run_learns_as_much():
-    full, reduced = (gain(CELLS[0], precision) for precision in PRECISIONS)
+    """Rounding differs between CPUs, and moves one such run by 5 points. So this is a mean over seeds."""
+    full, reduced = (sum(gain(CELLS[0], precision, seed) for seed in range(4)) / 4 for precision in PRECISIONS)
     assert reduced > 0.05 and reduced == pytest.approx(full, abs=0.05)
 
 
