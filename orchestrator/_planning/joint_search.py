@@ -54,14 +54,14 @@ class JointSearch(Search):
     def advance(self) -> Need | None:
         for own in self.members:
             self._follow(own)
-        if not self._open:
+        if not (last_first := self._open[::-1]):  # to wait for the run that starts last spares most calls
             return None
         if (number := self._round) == self.tune.trials:
-            if late := next((own for own in self._open if own.finished < number), None):
+            if late := next((own for own in last_first if own.finished < number), None):
                 return Need(late.first_open_run)
             self._choose()
             return self.advance()
-        for own in self._open:
+        for own in last_first:
             stored = own.stored() if len(own.trials) == number else None
             if own.finished < max(samplers.awaited(number, self.tune), (stored and stored.learnt_from) or 0):
                 return Need(own.first_open_run)

@@ -70,7 +70,8 @@ class Surface:
         counts = [len(study.trials) for study in self.studies]
         points = [self.coordinates.points(s.params, [trial.params for trial in s.trials]) for s in self.studies]
         self.tried = Inputs(np.repeat(np.arange(len(counts)), counts), np.concatenate(points))
-        self.scores = np.array([trial.score for study in self.studies for trial in study.trials], float)
+        scores = np.array([trial.score for study in self.studies for trial in study.trials], float)
+        self.scores = scores.clip(-1e100, 1e100)  # so that their squares and ratios stay finite
         self._seeds = np.array([trial.seed for study in self.studies for trial in study.trials], int)
         self._tops = self._top_scores()
         gaps = self._tops[self.tried.cells] - self.scores
@@ -110,8 +111,11 @@ class Surface:
         design = np.hstack([np.ones((len(best), 1)), *(c for c in columns if c.shape[1] <= _MOST_STUDIES)])
         middle = np.median(best[known])
         predicted = middle + design @ np.linalg.lstsq(design[known], best[known] - middle)[0]
-        trust = 1 - 1 / np.maximum(1, counts) ** 2
-        return trust * np.where(known, best, 0) + (1 - trust) * predicted
+        worst = np.full(len(best), np.inf)
+        np.minimum.at(worst, self.tried.cells[scored], self.scores[scored])
+        own, reach = np.where(known, best, predicted), np.where(counts > 2, best - worst, np.inf)
+        # Limited by its own spread, or a neighbour whose loss explodes would drag it away.
+        return own + np.clip(predicted - own, -reach, reach) / np.maximum(1, counts) ** 2
 
     def below_top(self, at: Inputs, heights: np.ndarray) -> np.ndarray:
         """[at, draws] heights from a `Posterior`, as scores minus their study's top, and not absurdly far below."""

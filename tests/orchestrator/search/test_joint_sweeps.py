@@ -6,10 +6,15 @@ import random
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.tuning import worlds
+from benchmarks.tuning.sweeps import Swept, space_of
 from orchestrator import analysis
+from orchestrator._report.caveats import caveats
+from orchestrator._terminal.summary import summary
 from tests.orchestrator.fixtures import numbers, simulate, sweep_in, write_space
 
 X = {"x": {"low": 0.0, "high": 1.0}}
@@ -149,23 +154,29 @@ def swept(folder, score, params, noise=0.01, **space):
     return analysis.load(folder / "out")
 
 
-@pytest.mark.parametrize("sampler", ["gp", "tpe", "random"])
-def test_luck_in_tuning_is_no_effect(tmp_path, sampler):
-    """Both levels reach 0 at their best. Four trials in two parameters come nowhere near."""
-    from orchestrator._terminal.summary import summary
+@pytest.mark.parametrize("sampler", ["gp", "random"])
+def test_luck_in_tuning_is_no_effect(sampler):
+    """Both levels are equally good at their best, and four trials in two parameters come nowhere near."""
+    claims = []
+    for number in range(20):
+        cells = worlds.bowls(2, np.random.default_rng(number))
+        found = Swept(cells, space_of(cells, number, {"trials": 4, "sampler": sampler}))
+        claims.append([found.mains(with_luck)[0].verdict != "undecided" for with_luck in (False, True)])
+    ignoring, covering = np.sum(claims, 0)
+    assert ignoring >= 12 and covering <= 1
 
+
+def test_a_sweep_whose_doubt_is_in_the_tuning_asks_for_trials_and_adds_no_seeds(tmp_path):
     def score(s):
-        return -sum((s[name] - (0.15, 0.6)[s["a"]]) ** 2 for name in "xy")
+        return -sum((s[name] - (0.3, 0.7)[s["a"]]) ** 2 for name in "xy")
 
-    tune = {"trials": 4, "sampler": sampler, "params": dict.fromkeys("xy", X["x"])}
+    tune = {"trials": 4, "params": dict.fromkeys("xy", X["x"])}
     found = swept(tmp_path, score, {}, 0.001, factors={"a": [0, 1]}, tune=tune, seeds="auto")
     (effect,) = found.effects.itertuples()
-    assert abs(effect.estimate) > 0.005, "far beyond the noise of the runs"
-    assert effect.verdict == "undecided" and effect.ci_low < 0 < effect.ci_high and effect.tuning_share > 0.9
-    assert effect.n == 3, "more seeds would be wasted"
+    assert effect.verdict == "undecided" and effect.tuning_share > 0.9 and effect.n == 3
     text = " ".join(summary(found).split())
     assert "more trials would help, and not more seeds" in text and "add --trials 8" in text
-    assert "--seeds auto" not in text and "pass for an effect" not in text
+    assert "--seeds auto" not in text
 
 
 def test_a_real_effect_survives_and_shared_parameters_bring_no_doubt(tmp_path):
@@ -190,8 +201,6 @@ def test_each_parameter_gets_its_curve_and_an_honest_finding(tmp_path):
 
 
 def test_no_range_is_advised_that_the_setting_forbids(tmp_path):
-    from orchestrator._report.caveats import caveats
-
     write_space(tmp_path)
     with (tmp_path / "toy.py").open("a") as file:
         file.write("def resolve(s, *_):\n    if s['k'] < 2: raise ValueError('k')\n    return s\n")

@@ -124,10 +124,16 @@ def test_neither_the_scale_of_the_scores_nor_an_explosion_changes_the_choice():
         return [replace(one, trials=[replace(trial, score=change(trial)) for trial in one.trials])]
 
     assert chosen(changed(lambda t: 1e-6 * t.score + 5)) == chosen(changed(lambda t: t.score))
-    for disaster in (None, -1e30):
+    for disaster in (None, -1e30, -1.7e308):
         assert chosen(changed(lambda t, d=disaster: d if t.params["x"] > 0.6 else t.score))["a"] == pytest.approx(
             0.3, abs=0.1
         )
+
+
+def test_a_cell_whose_loss_explodes_does_not_disturb_the_others():
+    studies = [study(f"{a}{b}", 0.3, np.linspace(0, 1, 10), 0.02, a=a, b=b) for a in (0, 1) for b in (0, 1)]
+    studies[3] = replace(studies[3], trials=[replace(t, score=1e9 * (t.score - 1)) for t in studies[3].trials])
+    assert all(x == pytest.approx(0.3, abs=0.08) for key, x in chosen(studies).items() if key != "11")
 
 
 def test_what_the_objective_refuses_is_not_chosen():
