@@ -16,8 +16,7 @@ from orchestrator._storage.records import Settings
 Allowed = Callable[[str, Settings], bool]
 """Whether the objective takes these parameters in the study with this key."""
 
-_KG, _KC = 64, 0.4
-_HOPE = 1.2  # a point is worth a look by its mean plus so many standard deviations
+_HOPE = 2.5  # a point is worth a look by its mean plus so many standard deviations
 _CAUTION = 1.3  # and is chosen by its mean minus so many, since a point that nobody tried may lie beyond a cliff
 _ANYWHERE, _NEAR, _WIDTHS = 64, 32, (0.15, 0.05)  # candidates, and how far the near ones lie from the best so far
 _SHORTLIST, _DOUBT_LEFT = 64, 0.4
