@@ -12,6 +12,7 @@ COMMANDS = {
     "sweep": "orchestrator.sweep",
     "status": "orchestrator.status",
     "report": "orchestrator.report",
+    "plot": "orchestrator.plot",
     "compare": "orchestrator.compare",
     "analyse": "orchestrator.analyse",
     "export": "orchestrator.export",

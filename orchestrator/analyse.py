@@ -46,6 +46,7 @@ def _analyse(options: argparse.Namespace, command: str) -> int:
     from orchestrator._importing import sheet
     from orchestrator._importing.runs import Importer, Question
     from orchestrator._importing.snapshot import snapshot
+    from orchestrator._report.grid import Shape
     from orchestrator._sweeping.conclusion import publish
     from orchestrator.analysis import Analysis
 
@@ -60,7 +61,7 @@ def _analyse(options: argparse.Namespace, command: str) -> int:
         "margin": options.margin,
         "conditions": [_among_factors(name, factors, "--conditions") for name in options.conditions],
     }
-    publish(Analysis(snapshot(importer, path.name, space, command, options.to)), None, None, options.to)
+    publish(Analysis(snapshot(importer, path.name, space, command, options.to)), Shape(), options.to)
     return 0
 
 

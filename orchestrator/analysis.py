@@ -28,6 +28,8 @@ from search_spaces import same_quantity, spelled, unknown
 
 __all__ = ["Analysis", "load"]
 
+_SECONDS = "seconds"
+
 
 def load(out: str | os.PathLike[str], metric: str | None = None, mode: str | None = None) -> Analysis:
     """Analyse the runs that are finished in `out`.
@@ -59,16 +61,10 @@ class Analysis:
         self.codes = {
             name: self.design.code(cell.levels) for name, cell in manifest.cells.items() if not cell.tuning_only
         }
-        never_tuned = [
-            self.codes[cell]
-            for study in manifest.studies.values()
-            for cell in study.cells_without_runs * (manifest.seeds if study.replicate is None else 1)
-        ]
         params = {name: study.params for name, study in manifest.studies.items()}
         self.tuning = tuning.Tuning(self.space, manifest.meanings, params, [*snapshot.trials, *snapshot.finals])
-        self.runs = runs.tabulate(
-            self.space, manifest.meanings, snapshot.finals, self.metric, manifest.seeds, never_tuned, self.tuning.luck
-        )
+        self._tables: dict[str, runs.RunTable] = {}
+        self.runs = self.runs_with(self.metric)
         if metric is not None and finished and not self.runs.runs:
             raise InputError(str(unknown("metric", metric, finished[0].metrics)))
         self._mode = mode
@@ -83,9 +79,34 @@ class Analysis:
                 cure = "give --percent" if manifest.imported else "set `metric.percent: true`, and repeat the sweep"
                 raise InputError(f"{doubt} Give all in one unit. If all are percentages already, {cure}.")
 
-    def scale_of(self, metric: str) -> scales.Scale:
-        mode = self._mode if same_quantity(metric, self.metric) else None
-        return scales.scale(self.space, self.manifest.meanings, metric, self.runs.values(metric), mode)
+    def runs_with(self, metric: str) -> runs.RunTable:
+        """The final runs that have this metric."""
+        if metric not in self._tables:
+            manifest, finals = self.manifest, self.snapshot.finals
+            never_tuned = [
+                self.codes[cell]
+                for study in manifest.studies.values()
+                for cell in study.cells_without_runs * (manifest.seeds if study.replicate is None else 1)
+            ]
+            if metric == _SECONDS:
+                finals = [r.but(metrics={**r.metrics, metric: r.seconds}) if r.seconds else r for r in finals]
+            self._tables[metric] = runs.tabulate(
+                self.space, manifest.meanings, finals, metric, manifest.seeds, never_tuned, self.tuning.luck
+            )
+        return self._tables[metric]
+
+    @cached_property
+    def recorded(self) -> list[str]:
+        """Every metric of the final runs, the reported one first, and their time."""
+        finished = [run for run in self.snapshot.finals if run.status == "ok"]
+        names = (name for run in finished for name, value in run.metrics.items() if value is not None)
+        timed = [_SECONDS] if any(run.seconds for run in finished) else []
+        return list(dict.fromkeys([self.metric, self.select, *names, *timed]))
+
+    def scale_of(self, metric: str, mode: str | None = None) -> scales.Scale:
+        mode = mode or (self._mode if same_quantity(metric, self.metric) else None)
+        values = self.runs_with(metric).values(metric) if metric == _SECONDS else self.runs.values(metric)
+        return scales.scale(self.space, self.manifest.meanings, metric, values, mode)
 
     @cached_property
     def learning(self) -> Curves | None:
@@ -105,13 +126,11 @@ class Analysis:
     def winner(self) -> Code | None:  # of the baseline condition, or of the first one that has results
         return next((contest.winner for contest in self.contests.values()), None)
 
-    @cached_property
-    def rungs(self) -> list[steps.Step]:
-        return steps.ladder(self.runs, self.selecting, self.scale, self.winner) if self.winner else []
+    def rungs(self, winner: Code | None) -> list[steps.Step]:
+        return steps.ladder(self.runs, self.selecting, self.scale, winner) if winner else []
 
-    @cached_property
-    def removed(self) -> list[steps.Step]:
-        return steps.removals(self.runs, self.scale, self.winner) if self.winner else []
+    def removed(self, winner: Code | None) -> list[steps.Step]:
+        return steps.removals(self.runs, self.scale, winner) if winner else []
 
     @cached_property
     def influences(self) -> list[parameters.Influence]:
@@ -238,19 +257,24 @@ class Analysis:
 
     @property
     def ladder(self) -> pd.DataFrame:
-        """From the baseline to the best cell: the `part` added, its `cell` and `mean`, and the `change` it brings."""
-        return self._steps_frame(self.rungs)
+        """From the baseline to the best cell: the `part` added, its `cell` and `mean`, and the `change` it brings.
+
+        It is for one `condition`: the baseline one, or else the first that has results.
+        """
+        return self.steps_frame(self.rungs(self.winner))
 
     @property
     def removals(self) -> pd.DataFrame:
         """The best cell with each `part` set back to its baseline level, and the `change` from the best cell."""
-        return self._steps_frame(self.removed)
+        return self.steps_frame(self.removed(self.winner))
 
-    def _steps_frame(self, found: Sequence[steps.Step]) -> pd.DataFrame:
+    def steps_frame(self, found: Sequence[steps.Step]) -> pd.DataFrame:
         kinds = {"part": str, "cell": str} | dict.fromkeys(("mean", "change", "ci_low", "ci_high"), float)
+        kinds["condition"] = str
         rows = [
             vars(step)
             | {"part": self.design.part(*step.part) if step.part else "baseline", "cell": self.design.name(step.code)}
+            | {"condition": self.design.condition_name(self.design.condition(step.code))}
             for step in found
         ]
         return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

@@ -5,26 +5,63 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from itertools import zip_longest
 
-from fewsweep_io.errors import exit_status
-from orchestrator._terminal.metric_options import add_metric_options, names
+from fewsweep_io.errors import InputError, exit_status
+from orchestrator._terminal.metric_options import names
 
 
 def _report(options: argparse.Namespace) -> int:
+    from orchestrator._report.grid import Shape
     from orchestrator._sweeping.conclusion import publish
     from orchestrator.analysis import load
 
-    publish(load(options.out, options.metric, options.mode), options.rows, options.columns, options.to)
+    modes = dict(zip_longest(options.metric or [None], options.mode))
+    if len(options.mode) > max(1, len(options.metric)):
+        raise InputError("--mode has more entries than --metric. Give one for each metric, in the same order.")
+    (first, mode), *further = modes.items()
+    shape = Shape(options.rows, options.columns, dict(further), options.spread, options.average)
+    publish(analysis := load(options.out, first, mode), shape, options.to)
+    for metric in (metric for metric, mode in further if not analysis.scale_of(metric, mode).sign):
+        print(f"The name {metric} does not tell which way is better, so it has no arrow and no bold. --mode says it.")
     return 0
+
+
+def _modes(text: str) -> list[str]:
+    if not {"max", "min"}.issuperset(modes := names(text.lower())):
+        raise argparse.ArgumentTypeError(f"{text} must be max or min for each metric, as in max,min")
+    return modes
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m orchestrator.report", description=__doc__, allow_abbrev=False)
-    parser.add_argument("out", metavar="OUT", help="a sweep's output folder or URI")
-    parser.add_argument("--rows", type=names, metavar="A,B", help="factors down the side of the grid table")
-    parser.add_argument("--columns", type=names, metavar="C", help="factors along its top; the rest are averaged")
-    add_metric_options(parser)
-    parser.add_argument("--to", metavar="DIR", help="write here instead of into OUT")
+    add = parser.add_argument
+    add("out", metavar="OUT", help="a sweep's output folder or URI")
+    add("--rows", type=names, default=[], metavar="A,B", help="factors down the side of the paper's table")
+    add("--columns", type=names, default=[], metavar="C", help="factors along its top; the rest are averaged")
+    add(
+        "--metric",
+        type=names,
+        default=[],
+        metavar="A,B",
+        help="the metrics of the paper's table. The first is the one that the whole report judges; default: the space's",
+    )
+    add(
+        "--mode",
+        type=_modes,
+        default=[],
+        metavar="max,min",
+        help="for each metric, whether its highest or its lowest value is best; default: what the space or its name says",
+    )
+    add(
+        "--spread",
+        type=str.lower,
+        choices=["ci", "sd"],
+        default="ci",
+        help="what ± means in the paper's table: the 95%% interval of the mean (default), or the standard deviation",
+    )
+    add("--average", action="store_true", help="add a column for the mean over the conditions")
+    add("--to", metavar="DIR", help="write here instead of into OUT")
     return parser
 
 

@@ -25,5 +25,6 @@ from search_spaces._space.template import (
     Word,
 )
 from search_spaces._space.values import among, label, matches, same, spelled, unknown
+from search_spaces._space.variants import VARIANT
 
 __all__ = ["Space", "SpaceError", "load"]

@@ -42,9 +42,9 @@ def check_names(names: Iterable[str]) -> None:
 def _check_tuning(space: Space, hooks: Hooks) -> None:
     splitting = (*hooks.split_settings, hooks.split_seed)
     for name in (*hooks.data_settings, *splitting, *hooks.scoring_settings):
-        if name in space.tune.params:
+        if name in space.parameters:
             raise InputError(f"{name} defines the task, so tuning would pick the easiest. Make it a factor, or fix it.")
-    for name in splitting if space.tune.params and space.tune.trials else ():
+    for name in splitting if space.parameters and space.tune.trials else ():
         if len(space.factors.get(name, [])) > 1 and name not in space.tuned_per:
             raise InputError(
                 f"{name} changes what is held out, so a study shared by its levels would tune on test data. "

@@ -108,7 +108,7 @@ class Layout:
         self._cells |= {cell.name: cell for cell in cells}
 
     def _params(self, levels: Settings) -> dict[str, Param]:
-        given, settings = self._space.tune.params, self._settings(levels)
+        given, settings = self._space.params(levels), self._settings(levels)
         if not (ranges := parameter_ranges(self._space, self._objective.hooks, levels)):
             return {}
         adapted = self._objective.adapt(ranges, settings, self._datasets.of(levels, settings))
@@ -145,7 +145,7 @@ class Layout:
         """The ends that the data has narrowed, or beyond which the objective refuses a value or ignores it."""
 
         def is_closed(end: str) -> bool:
-            bound, given = getattr(param, end), self._space.tune.params.get(name, param)
+            bound, given = getattr(param, end), self._space.params(cell.levels).get(name, param)
             try:
                 beyond, at = (self._resolve(cell, {name: value}) for value in (samplers.beyond(param, end), bound))
             except InputError:
@@ -174,7 +174,7 @@ class Layout:
 
 def parameter_ranges(space: Space, hooks: Hooks, levels: Settings) -> dict[str, dict[str, Any]]:
     """A cell's parameters as the space gives them, in the form that the hook `adapt` gets."""
-    given = {name: param for name, param in space.tune.params.items() if matches(levels, param.when)}
+    given = space.params(levels)
     ranges = {name: param.model_dump(exclude_none=True, exclude={"when"}) for name, param in given.items()}
     for name, values in ranges.items():
         if hooks.setting_types.get(name) is float:  # {low: 0, high: 1} then means more than 0 or 1

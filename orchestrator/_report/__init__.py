@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import pyarrow as pa
 
-from orchestrator._report import figures, formats, page, tables
+from orchestrator._report import cell_tables, figures, formats, methods_section, page, tables
+from orchestrator._report.grid import Shape, paper_tables
 from orchestrator._report.tuning_tables import tuning_tables
 from orchestrator._storage.parquet import parquet
 from orchestrator._storage.store import Store
 from orchestrator.analysis import Analysis
 
 
-def write_report(
-    analysis: Analysis, rows: Sequence[str] | None = None, columns: Sequence[str] | None = None, to: str | None = None
-) -> str:
+def write_report(analysis: Analysis, shape: Shape, to: str | None = None) -> str:
     """Returns where the page is."""
     store, prefix = (analysis.snapshot.store, "report/") if to is None else (Store(to), "")
-    found = {**tables.for_paper(analysis, rows, columns), "cells": tables.cells(analysis), **tuning_tables(analysis)}
-    table_files = {name: formats.every_format(table, name) for name, table in found.items()}
+    found = paper_tables(analysis, shape) | tables.comparisons(analysis) | tuning_tables(analysis)
+    found |= {"cells": cell_tables.cells(analysis), **cell_tables.settings(analysis)}
+    documents = {name: formats.every_format(table, name) for name, table in found.items()}
+    methods = methods_section.paragraph(analysis) if analysis.winner else ""
+    documents |= {"methods": methods_section.documents(methods)} if methods else {}
     pictures = figures.draw_all(analysis)
-    files = {f"tables/{name}.{ending}": data for name, of in table_files.items() for ending, data in of.items()}
+    files = {
+        f"tables/{name}.{ending}": document.text().encode(errors="replace")
+        for name, own in documents.items()
+        for ending, document in own.items()
+    }
     for picture in pictures:
         files[f"figures/{picture.name}.pdf"], files[f"figures/{picture.name}.svg"] = picture.pdf, picture.svg
-    files["index.html"] = page.render(analysis, found, table_files, pictures)
+    files["index.html"] = page.render(analysis, found, documents, pictures, methods, is_in_out=to is None)
 
     store.write("effects.parquet", parquet(pa.Table.from_pandas(analysis.effects, preserve_index=False)))
     for name, data in files.items():

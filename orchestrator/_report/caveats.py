@@ -30,23 +30,29 @@ def caveats(analysis: Analysis) -> list[str]:
         lines += part(analysis)
     if len(devices := {run.device for run in analysis.snapshot.finals if run.device}) > 1:
         lines.append(f"Runs were made on different devices ({', '.join(sorted(devices))}), so times do not compare.")
-    return [*lines, *_of_objective(analysis)]
+    return list(map(Names(analysis).labelled, [*lines, *_of_objective(analysis)]))
+
+
+def flags(analysis: Analysis) -> list[str]:
+    """The gravest caveats, in a word or two."""
+    manifest, snapshot = analysis.manifest, analysis.snapshot
+    found = {
+        "Quick budget": manifest.budget == "quick",
+        "Synthetic data": any(data.synthetic for data in manifest.datasets),
+        "Unfinished sweep": unfinished(analysis),
+        "Some runs were made by other code": any(map(snapshot.code_changed, snapshot.finals)),
+    }
+    return [flag for flag, holds in found.items() if holds]
 
 
 def provisos(analysis: Analysis) -> str:
-    """The gravest caveats in few words, for a table that travels without the page."""
-    manifest = analysis.manifest
-    return method.joined(
-        "Quick budget." if manifest.budget == "quick" else "",
-        "Synthetic data." if any(data.synthetic for data in manifest.datasets) else "",
-        "Unfinished sweep." if unfinished(analysis) else "",
-        *analysis.snapshot.idle_assignments(),
-        "Some runs were made by other code."
-        if any(map(analysis.snapshot.code_changed, analysis.snapshot.finals))
-        else "",
-        too_short(analysis),
-        *_of_objective(analysis),
-    )
+    """For the caption of a table or figure, which travels without the page."""
+    return method.joined(*(f"{flag}." for flag in flags(analysis)), too_short(analysis))
+
+
+def of_author(analysis: Analysis) -> str:
+    """What the author of a paper must weigh before using a table, and that is too long for its caption."""
+    return Names(analysis).labelled(method.joined(*analysis.snapshot.idle_assignments(), *_of_objective(analysis)))
 
 
 def too_short(analysis: Analysis) -> str:
@@ -60,15 +66,11 @@ def unfinished(analysis: Analysis) -> bool:
 
 
 def _missing_runs(analysis: Analysis) -> Iterator[str]:
-    scored = len(analysis.runs.by_cell)
-    cells = len(analysis.codes) if analysis.design.fractional else math.prod(analysis.design.sizes)
-    if scored < cells:
-        matched = sorted({effect.contrast.matched for effect in analysis.judged.mains})
-        count = f"from {matched[0]} to {matched[-1]}" if len(matched) > 1 else "".join(map(str, matched))
-        yield method.joined(
-            f"Comparisons use the {scored:,} of {cells:,} cells that have a score. The others are excluded, failed "
-            "or not run.",
-            f"A main effect uses the pairs of cells that differ in its factor alone: {count}." if matched else "",
+    scored, planned = len(analysis.runs.by_cell), len(analysis.codes)
+    if scored < planned:
+        yield (
+            f"Only {scored:,} of the {planned:,} planned cells have a score. An effect uses the pairs of those that "
+            "differ in its factor alone."
         )
     if analysis.runs.pairing.with_gaps:
         yield (
@@ -101,7 +103,7 @@ def _metrics(analysis: Analysis) -> Iterator[str]:
         probes = [run for run in snapshot.records.values() if run.is_probe and not snapshot.code_changed(run)]
         yield from map(str, Twins([*snapshot.current, *probes]).identical())
     if analysis.select == analysis.metric:
-        yield f"{analysis.metric} both chooses and is reported, so the best cell's score is optimistic."
+        yield f"{Names(analysis).metric} both chooses and is reported, so the best cell's score is optimistic."
 
 
 def _curves(analysis: Analysis) -> Iterator[str]:
@@ -124,7 +126,9 @@ def _curves(analysis: Analysis) -> Iterator[str]:
 def _tuning(analysis: Analysis) -> Iterator[str]:
     if favour := method.favoured_level(analysis):
         yield favour
-    if cures := list(dict.fromkeys(cure for influence in analysis.influences for cure in advice(influence))):
+    if cures := list(
+        dict.fromkeys(cure for influence in analysis.influences for cure in advice(Names(analysis), influence))
+    ):
         yield f"The score still rises at the end of a tuned range. To try further, {listing(cures, 6, '; ')}."
 
 

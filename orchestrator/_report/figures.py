@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import re
 import warnings
@@ -14,7 +15,7 @@ from cycler import cycler
 from matplotlib.figure import Figure
 
 from orchestrator._planning.stored_objective import report_hooks
-from orchestrator._report import caveats, method, plot_curves, plot_effects, plot_runs, plot_tuning
+from orchestrator._report import caveats, method, plot_curves, plot_effects, plot_metrics, plot_tuning
 from orchestrator.analysis import Analysis
 
 _STYLE: Any = {
@@ -28,7 +29,20 @@ _STYLE: Any = {
     "lines.linewidth": 1.2,
     "lines.markersize": 4,
     # Okabe and Ito's colours, which colour-blind readers can tell apart.
-    "axes.prop_cycle": cycler(color=["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]),
+    "axes.prop_cycle": cycler(
+        color=[
+            "#0072B2",
+            "#D55E00",
+            "#009E73",
+            "#CC79A7",
+            "#E69F00",
+            "#56B4E9",
+            "#000000",
+            "#882255",
+            "#999933",
+            "#332288",
+        ]
+    ),
     "figure.constrained_layout.use": True,
     "text.parse_math": False,  # a $ in a user's name is text
     "text.usetex": False,
@@ -40,11 +54,10 @@ _DRAWERS = {
     "effects": plot_effects.effects,
     "conditions": plot_effects.conditions,
     "interactions": plot_effects.interactions,
-    "ladder": plot_effects.ladder,
     "along_training": plot_curves.along_training,
     "curves": plot_curves.learning_curves,
     "searches": plot_tuning.searches,
-    "cost": plot_runs.cost,
+    "cost": plot_metrics.cost,
 }
 
 
@@ -54,12 +67,19 @@ class Picture:
     caption: str
     pdf: bytes
     svg: bytes
+    size: tuple[float, float]  # in inches
     of_objective: bool
 
 
-def draw_all(analysis: Analysis) -> list[Picture]:
+@contextlib.contextmanager
+def in_style() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        yield
+
+
+def draw_all(analysis: Analysis) -> list[Picture]:
+    with in_style():
         return list(_pictures(analysis))
 
 
@@ -74,9 +94,14 @@ def _pictures(analysis: Analysis) -> Iterator[Picture]:
             yield _saved(f"{safe}_" if safe in _DRAWERS else safe, warned, figure, of_objective=True)
 
 
-def _saved(name: str, caption: str, figure: Figure, of_objective: bool) -> Picture:
-    pdf, svg = io.BytesIO(), io.BytesIO()
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+def image(figure: Figure, ending: str) -> bytes:
+    """Without a date, so that the same figure gives the same file."""
+    dates: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+    figure.savefig(file := io.BytesIO(), format=ending, metadata=dates.get(ending))
     figure.set_layout_engine("none")  # laid out once
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    return Picture(name, caption, pdf.getvalue(), svg.getvalue(), of_objective)
+    return file.getvalue()
+
+
+def _saved(name: str, caption: str, figure: Figure, of_objective: bool) -> Picture:
+    size = figure.get_figwidth(), figure.get_figheight()
+    return Picture(name, caption, image(figure, "pdf"), image(figure, "svg"), size, of_objective)

@@ -1,14 +1,13 @@
-"""The verdicts in plain sentences: what was studied, what helps, what hurts, what is open, and what to run next."""
+"""The verdicts in plain sentences: what helps, what hurts, what is open, and what to run next."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from orchestrator._report import caveats, method, winners
+from orchestrator._report import caveats, ideas, method, winners
 from orchestrator._report.names import Names
-from orchestrator._report.units import Units, counted, listing, runs_text
+from orchestrator._report.units import Units, listing, runs_text
 from orchestrator._statistics.contrasts import Term
 from orchestrator._statistics.curves import CLOSING
 from orchestrator._statistics.effects import Effect
@@ -24,10 +23,20 @@ from orchestrator._statistics.verdicts import (
 )
 from orchestrator.analysis import Analysis
 
-STUDIED, HELPS, HURTS, DEPENDS = "What was studied", "What helps", "What hurts", "What depends on something else"
-SMALL, OPEN, BEST, NEXT = "What makes no difference", "What is still open", "The best cell", "What to run next"
-FAILS = "What fails"
-_HEADINGS = {BETTER: HELPS, WORSE: HURTS, NEGLIGIBLE: SMALL, UNDECIDED: OPEN, TOO_SHORT: OPEN, TOO_MANY_FAILURES: FAILS}
+FAILS, HELPS, HURTS, DEPENDS = "What fails", "What helps", "What hurts", "What depends on something else"
+SMALL, OPEN, RIVALS = "What makes no difference", "What is still open", "How the variants compare"
+BEST, NEXT = "The best cell", "What to run next"
+NOTHING_YET = "No final run has finished with a score."
+_HEADINGS = {
+    BETTER: HELPS,
+    WORSE: HURTS,
+    ideas.DEPENDS: DEPENDS,
+    NEGLIGIBLE: SMALL,
+    UNDECIDED: OPEN,
+    TOO_SHORT: OPEN,
+    TOO_MANY_FAILURES: FAILS,
+}
+_RIVAL_VERBS = {BETTER: "is better", WORSE: "is worse"}
 _VERBS = {
     BETTER: "helps",
     WORSE: "hurts",
@@ -42,7 +51,7 @@ _MOST_LISTED = 12
 def findings(analysis: Analysis) -> dict[str, list[str]]:
     """Sentences under their headings. A heading with nothing to say is left out."""
     if analysis.winner is None:
-        return {STUDIED: ["No final run has finished with a score."]}
+        return {OPEN: [NOTHING_YET]}
     return _Findings(analysis).sections()
 
 
@@ -55,59 +64,47 @@ class _Findings:
         self.analysis, self.design, self.effects = analysis, analysis.design, analysis.judged
         self.names, self.units = Names(analysis), Units.reported(analysis)
         self.untested = method.untested(analysis)
-        self.mains = [e for e in self.effects.mains if e.has_runs and not self.design.on_condition(e.term)]
-        self.mains.sort(key=lambda e: (e.verdict != TOO_SHORT, -abs(e.estimate) if e.contrast.weights else -math.inf))
+        self.ideas = ideas.ideas(analysis)
+        self.mains = [idea.effect for idea in self.ideas]
 
     def sections(self) -> dict[str, list[str]]:
-        order = (STUDIED, FAILS, HELPS, HURTS, DEPENDS, SMALL, OPEN, BEST, NEXT)
-        found: dict[str, list[str]] = {heading: [] for heading in order}
+        found: dict[str, list[str]] = {heading: [] for heading in (FAILS, HELPS, HURTS, DEPENDS, SMALL, OPEN, RIVALS)}
         if self.untested and self.mains:
             found[OPEN].append(f"{method.why_untested(self.analysis)}, so these differences may be luck.")
-        for effect in self.mains:
-            heading = (OPEN if self.untested else DEPENDS) if effect.parts else _HEADINGS[effect.verdict]
-            sentence = self._split(effect.term, effect.parts) if effect.parts else self._average(effect)
-            found[heading].append(method.joined(self._failures(effect), sentence))
-        found[DEPENDS] += [*self._interactions(), *self._conditions()]
+        for idea in self.ideas:
+            heading = OPEN if self.untested and idea.parts else _HEADINGS[idea.verdict]
+            heading = RIVALS if idea.is_rival and heading in (HELPS, HURTS, SMALL, DEPENDS) else heading
+            sentence = self._split(idea) if idea.parts else self._average(idea)
+            found[heading].append(method.joined(self._failures(idea.effect), sentence))
+        found[DEPENDS] += self._interactions()
         found[OPEN] += self._not_compared()
         for lines in found.values():
             if len(lines) > _MOST_LISTED + 1:
                 lines[_MOST_LISTED:] = [f"The table of effects has {len(lines) - _MOST_LISTED:,} more."]
-        found |= {STUDIED: list(self._studied()), BEST: winners.sentences(self.analysis), NEXT: list(self._next())}
+        found |= {BEST: winners.sentences(self.analysis), NEXT: list(self._next())}
         return {heading: lines for heading, lines in found.items() if lines}
-
-    def _studied(self) -> Iterator[str]:
-        analysis, names = self.analysis, self.names
-        varied = [factor for factor, size in enumerate(self.design.sizes) if size > 1]
-        choices = [names.factor(factor) for factor in varied if not self.design.is_condition(factor)]
-        conditions = [names.factor(factor) for factor in varied if self.design.is_condition(factor)]
-        data = listing(list(dict.fromkeys(data.name for data in analysis.manifest.datasets)))
-        question = f"This experiment asks how {names.metric} depends on {listing(choices or conditions) or 'nothing'}"
-        if varied:
-            yield f"{question}, on the data {data}." if data else f"{question}."
-        yield (
-            f"It compares {counted(len(analysis.runs.by_cell), 'cell')} with {method.runs_a_cell(analysis)} each. "
-            "A cell is one combination of the choices, and its runs differ in their seed, which sets the random "
-            "numbers."
-        )
-        if not self.untested and self.mains:
-            yield "Each effect below is an average over the other choices. Its 95% interval stands in brackets."
 
     def _subject(self, term: Term) -> str:
         ((factor, level),) = term
-        part = self.names.part(factor, level)
-        return part if self.names.is_switch(factor) else f"{part}, against {self.names.level(factor, 0)},"
+        name = self.names.idea(factor, level)
+        return name if self.names.stands_alone(factor, level) else f"{name}, against {self.names.level(factor, 0)},"
 
     def _failures(self, effect: Effect) -> str:
         own, other, ((factor, level),) = effect.failures, effect.reference_failures, effect.term
-        if not (own.failed or other.failed):
+        if not (own.failed or other.failed) or (effect.verdict != TOO_MANY_FAILURES and own.share == other.share):
             return ""
-        reference = "without it" if self.names.is_switch(factor) else f"with {self.names.level(factor, 0)}"
+        reference = "without it" if self.names.stands_alone(factor, level) else f"with {self.names.level(factor, 0)}"
         return (
-            f"{self.names.part(factor, level)} fails in {runs_text(own)}, against {other.failed:,} of "
+            f"{self.names.idea(factor, level)} fails in {runs_text(own)}, against {other.failed:,} of "
             f"{other.runs:,} {reference}."
         )
 
-    def _average(self, effect: Effect) -> str:
+    @staticmethod
+    def _verb(idea: ideas.Idea, effect: Effect) -> str:
+        return (_RIVAL_VERBS.get(effect.verdict) if idea.is_rival else None) or _VERBS[effect.verdict]
+
+    def _average(self, idea: ideas.Idea) -> str:
+        effect = idea.effect
         subject, change = self._subject(effect.term), self.units.change(effect)
         if self.design.cut_short(effect.term):
             return f"{subject} cannot be judged: these runs are too short for it, whatever they show."
@@ -124,7 +121,7 @@ class _Findings:
                 f"{subject} cannot be judged: the runs are too short. The difference is {change} when they end, but "
                 "the level that trails is still closing the gap."
             )
-        sentence = f"{subject} {_VERBS[effect.verdict]}: it changes {self.names.metric} by {change}."
+        sentence = f"{subject} {self._verb(idea, effect)}: it changes {self.names.metric} by {change}."
         return f"{sentence} {self._way_to_decide(effect)}" if effect.verdict == UNDECIDED else sentence
 
     def _standing(self, effect: Effect) -> str:
@@ -145,13 +142,13 @@ class _Findings:
         closing = " The gap was also still closing when the runs ended." if effect.trend == CLOSING else ""
         return f"About {effect.seeds_needed:.0f} seeds would probably decide it.{closing}"
 
-    def _split(self, term: Term, parts: Sequence[Effect]) -> str:
+    def _split(self, idea: ideas.Idea) -> str:
         """`A helps without B (…) and hurts with it (…).`"""
         clauses = []
-        for index, effect in enumerate(parts):
+        for index, effect in enumerate(idea.parts):
             where = self.names.where(effect.within)
             if index and len(effect.within) == 1 and self.names.is_switch(effect.within[0][0]):
-                where = "with it"
+                where = f"{where.partition(' ')[0]} it"
             if effect.verdict == TOO_MANY_FAILURES:
                 other = effect.reference_failures
                 clauses.append(
@@ -160,30 +157,20 @@ class _Findings:
             elif self.untested:
                 clauses.append(f"{self._standing(effect)} {where}")
             else:
-                clauses.append(f"{_VERBS[effect.verdict]} {where} ({self.units.change(effect)})")
-        return f"{self._subject(term)} {listing(clauses)}."
+                clauses.append(f"{self._verb(idea, effect)} {where} ({self.units.change(effect)})")
+        return f"{self._subject(idea.effect.term)} {listing(clauses)}."
 
     def _interactions(self) -> Iterator[str]:
         """Those that no main effect's sentence has stated."""
         stated = {(effect.term[0], effect.depends_on) for effect in self.mains}
-        claims = [effect for effect in self.effects.interactions if effect.verdict in CLAIMS]
+        claims = [ideas.turned(self.names, effect) for effect in self.effects.interactions if effect.verdict in CLAIMS]
         for effect in sorted(claims, key=lambda effect: -abs(effect.estimate)):
             a, b = effect.term
             if (a, b[0]) not in stated and (b, a[0]) not in stated:
                 yield (
-                    f"Together, {self.names.part(*a)} and {self.names.part(*b)} do {effect.verdict} than the sum of "
+                    f"Together, {self.names.idea(*a)} and {self.names.idea(*b)} do {effect.verdict} than the sum of "
                     f"what each does alone: {self.units.change(effect)}."
                 )
-
-    def _conditions(self) -> Iterator[str]:
-        by_term, stated = defaultdict(list), {effect.term: effect.parts for effect in self.mains}
-        for effect in self.effects.by_condition:
-            if effect.has_runs and not self.design.cut_short(effect.term):
-                by_term[effect.term].append(effect)
-        for term, parts in by_term.items():
-            told = [effect.within for effect in stated.get(term, ())] == [effect.within for effect in parts]
-            if len(parts) > 1 and not told and not self.untested:
-                yield f"By condition: {self._split(term, parts)}"
 
     def _not_compared(self) -> list[str]:
         if not (missing := [self.names.comparison(e.term) for e in self.effects.mains if not e.has_runs]):

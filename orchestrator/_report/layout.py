@@ -21,7 +21,7 @@ from orchestrator._statistics.verdicts import (
 Drawn = tuple[str, Figure] | None
 """A caption and its figure, or None where there is nothing to show."""
 
-WIDTH = 6.75  # inches: a two-column page
+WIDTH, COLUMN = 6.75, 3.15  # inches: a two-column page, and one of its columns
 GREY = "#8a8a8a"
 
 MARKS: dict[str, dict[str, Any]] = {
@@ -49,7 +49,7 @@ def wrapped(text: str, width: int) -> str:
 def panels(count: int, across: int, height: float, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     across = min(across, count)
     down = -(-count // across)
-    figure = Figure(figsize=(WIDTH if across > 1 else WIDTH / 2, height * down))
+    figure = Figure(figsize=(WIDTH if across > 1 else COLUMN, height * down))
     axes = list(figure.subplots(down, across, squeeze=False, sharey=sharey).flat)
     for unused in axes[count:]:
         unused.remove()

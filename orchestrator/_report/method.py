@@ -49,7 +49,7 @@ def intervals(analysis: Analysis) -> str:
         how = f"95% intervals come from {test} over {runs_a_cell(analysis)} a cell"
     if analysis.runs.look.repeated:
         how += ", and are widened because the sweep looked at its results after each seed"
-    return f"{how}. {scope(analysis)}"
+    return f"{how}."
 
 
 def verdicts(analysis: Analysis) -> str:
@@ -74,6 +74,17 @@ def scope(analysis: Analysis) -> str:
         covered.append("luck in tuning")
     (covered if "split" in repeat else left_out).append("the split into training and test data")
     return f"The intervals cover {listing(covered)}. They leave out {listing(left_out)}."
+
+
+def scope_of_cells(analysis: Analysis) -> str:
+    tuned = analysis.manifest.studies and not analysis.space.repeat
+    return "A cell's ± is for the parameters that it ran with, and leaves out luck in tuning." if tuned else ""
+
+
+def over_conditions(analysis: Analysis) -> str:
+    """For whatever averages over them."""
+    conditions = [Names(analysis).factor(factor) for factor in analysis.design.varied(conditions=True)]
+    return f"The average includes every level of {listing(conditions)}." if conditions else ""
 
 
 OWN_INTERVAL = "± within a run"

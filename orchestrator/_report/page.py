@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import base64
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup
 
-from orchestrator._report import caveats, findings
+from orchestrator._report import caveats, failed_runs, findings, method
 from orchestrator._report.figures import Picture
-from orchestrator._report.formats import Table
+from orchestrator._report.forest import forest
+from orchestrator._report.headline import headline
 from orchestrator._report.names import Names
 from orchestrator._report.page_data import script_data
-from orchestrator._storage.amounts import duration, tally
+from orchestrator._report.plot_effects import what_effects_are
+from orchestrator._report.table import Document, Table
+from orchestrator._storage.amounts import tally
 from orchestrator.analysis import Analysis
 from search_spaces import dump, spelled
 
 _SOURCE = Path(__file__).with_name("page_source")
-_PHASES = {"tune": "tuning trials", "final": "final runs"}
+_SCRIPTS = ("view", "tables", "search", "cells", "chart", "compare", "plot", "start")
+_MOST_COLUMNS = 9  # of numbers, side by side
 _ORIGINS = {
     "objective_name": "objective",
     "code_version": "code version",
@@ -54,25 +60,15 @@ def _measures(analysis: Analysis) -> list[tuple[str, str, str]]:
     """The metrics and the tuned parameters: display name, own name and meaning."""
     names = Names(analysis)
     roles = {analysis.select: "Chooses the parameters and the best cell.", analysis.metric: "The reported score."}
-    roles |= dict.fromkeys(analysis.space.tune.params, "Tuned.")
-    return [(names.of(key), key, f"{role} {names.meaning(key)}") for key, role in roles.items()]
+    roles |= dict.fromkeys(analysis.space.parameters, "Tuned.")
+    roles |= {key: "" for key in analysis.recorded if key not in roles and names.meaning(key)}
+    return [(names.of(key), key, method.joined(role, names.meaning(key))) for key, role in roles.items()]
 
 
-def _costs(analysis: Analysis) -> list[tuple[str, int, str, str]]:
-    """A training that runs share counts once."""
-    runs = pd.DataFrame(
-        [
-            (run.run_id, run.phase, run.device, run.seconds - (run.shared_seconds or 0), run.peak_memory_mb)
-            for run in analysis.snapshot.current
-            if run.seconds is not None
-        ],
-        columns=["run_id", "phase", "device", "seconds", "peak_memory_mb"],
-    )
-    return [
-        (f"{_PHASES[phase]} on {device}", len(rows), duration(rows["seconds"].sum()), f"{peak:,.0f} MB")
-        for (phase, device), rows in runs.drop_duplicates("run_id").dropna().groupby(["phase", "device"], sort=False)
-        for peak in [rows["peak_memory_mb"].max()]
-    ]
+def _with_code(text: str) -> Markup:
+    """What stands between backticks is code."""
+    pieces = re.split("`([^`]*)`", text)
+    return Markup().join(Markup("<code>{}</code>").format(p) if index % 2 else p for index, p in enumerate(pieces))
 
 
 def _origins(analysis: Analysis) -> dict[str, list[str]]:
@@ -92,10 +88,12 @@ def _origins(analysis: Analysis) -> dict[str, list[str]]:
 def render(
     analysis: Analysis,
     tables: Mapping[str, Table],
-    files: Mapping[str, Mapping[str, bytes]],
+    documents: Mapping[str, Mapping[str, Document]],
     pictures: Sequence[Picture],
+    methods: str,
+    is_in_out: bool,
 ) -> bytes:
-    """`files` holds each table in each of its formats."""
+    """`documents` holds each table in each of its formats. A page that `is_in_out` links to the logs there."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_SOURCE),
         autoescape=True,
@@ -104,6 +102,8 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.filters["with_code"] = _with_code
+    environment.filters["blocks"] = lambda table: table.blocks([1] * len(table.header), _MOST_COLUMNS)
     environment.tests["finite"] = lambda value: value is not None and math.isfinite(value)
     snapshot = analysis.snapshot
     page = environment.get_template("page.html").render(
@@ -111,20 +111,27 @@ def render(
         description=analysis.space.description,
         manifest=analysis.manifest,
         progress=tally(snapshot.counts()),
+        flags=caveats.flags(analysis),
+        headline=headline(analysis),
+        forest=forest(analysis),
+        forest_caption=method.joined(f"{what_effects_are(analysis)}.", method.intervals(analysis)),
         findings=findings.findings(analysis),
         caveats=caveats.caveats(analysis),
         choices=_choices(analysis),
         measures=_measures(analysis),
         tables=tables,
-        files=files,
         pictures={picture.name: picture for picture in pictures},
-        costs=_costs(analysis),
-        failures=snapshot.failures(),
+        methods=methods,
+        failure_line=failed_runs.headline(analysis),
+        failed_runs=failed_runs.failed_runs(analysis),
+        failed_finals=len(failed_runs.finals(analysis)),
+        failed_trials=[own for runs in snapshot.failures() if (own := [run for run in runs if run.phase == "tune"])],
         failed_studies=snapshot.failed_studies,
+        is_in_out=is_in_out,
         origins=_origins(analysis),
         space=dump(snapshot.manifest.space),
-        data=script_data(analysis, tables["cells"]),
+        data=script_data(analysis, tables["cells"], documents),
         style=(_SOURCE / "page.css").read_text(encoding="utf-8"),
-        script=(_SOURCE / "page.js").read_text(encoding="utf-8"),
+        script="\n".join((_SOURCE / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS),
     )
     return page.encode(errors="replace")

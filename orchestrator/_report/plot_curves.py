@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from orchestrator._report import method
+from orchestrator._report.ideas import turned
 from orchestrator._report.layout import MARKS, Drawn, panels, short, wrapped
 from orchestrator._report.names import Names
 from orchestrator._report.units import Units
@@ -18,7 +19,6 @@ from orchestrator._statistics.contrasts import Code, Weights, with_level
 from orchestrator._statistics.curves import Curves
 from orchestrator._statistics.estimates import estimate
 from orchestrator._statistics.means import critical
-from orchestrator._statistics.verdicts import NO_VERDICT
 from orchestrator.analysis import Analysis
 
 SHARES = np.linspace(0, 1, 41)
@@ -38,6 +38,10 @@ def _along(curves: Curves, contrasts: Sequence[Weights]) -> np.ndarray:
     """[contrasts, 2, shares]: each one's value, and half the width of its interval."""
     found = [estimate(curves.table.pairing, values, contrasts) for values in curves.sampled(SHARES).T]
     return np.transpose([(at.value, critical(at.freedom) * at.tested_error) for at in found])
+
+
+def _is_known(along: np.ndarray) -> bool:
+    return bool(np.isfinite(along[0]).any())
 
 
 def _band(axes: Axes, along: np.ndarray, limits: tuple[float, float], units: Units, colour: str) -> None:
@@ -60,13 +64,20 @@ def _reading(analysis: Analysis, curves: Curves) -> str:
 
 def along_training(analysis: Analysis) -> Drawn:
     curves = drawable(analysis)
-    mains = [e for e in analysis.judged.mains if e.contrast.weights and e.verdict != NO_VERDICT][:_MOST_PANELS]
+    design, names = analysis.design, Names(analysis)
+    mains = [e for e in analysis.judged.mains if e.contrast.weights and not design.on_condition(e.term)][:_MOST_PANELS]
     if curves is None or not mains:
         return None
-    names, units, scale = Names(analysis), curve_units(curves), analysis.scale_of(curves.metric)
-    gaps = _along(curves, [effect.contrast.weights for effect in mains])
-    figure, all_axes = panels(len(mains), 3, 2.0)
-    for axes, effect, gap in zip(all_axes, mains, gaps, strict=True):
+    units, scale = curve_units(curves), analysis.scale_of(curves.metric)
+    signs = [-1 if names.removed(*effect.term[0]) else 1 for effect in mains]
+    contrasts = [
+        {code: sign * w for code, w in e.contrast.weights.items()} for e, sign in zip(mains, signs, strict=True)
+    ]
+    drawn = [(turned(names, e), gap) for e, gap in zip(mains, _along(curves, contrasts), strict=True) if _is_known(gap)]
+    if not drawn:
+        return None
+    figure, all_axes = panels(len(drawn), 3, 2.0)
+    for axes, (effect, gap) in zip(all_axes, drawn, strict=True):
         axes.axhline(0, color="black", linewidth=0.6)
         _band(axes, gap, (scale.low - scale.high, scale.high - scale.low), units, MARKS[effect.verdict]["color"])
         axes.set_title(f"{wrapped(names.comparison(effect.term), 27)}\n({effect.verdict})")
@@ -75,30 +86,34 @@ def along_training(analysis: Analysis) -> Drawn:
         f"Each effect on {names.of(curves.metric)} along training. A line that is still heading for zero at the end "
         "means that the level which trails is catching up."
     )
-    return method.joined(what, _reading(analysis, curves)), figure
+    return method.joined(what, method.over_conditions(analysis), _reading(analysis, curves)), figure
 
 
 def learning_curves(analysis: Analysis) -> Drawn:
     if (curves := drawable(analysis)) is None:
         return None
     names, units, scale = Names(analysis), curve_units(curves), analysis.scale_of(curves.metric)
-    groups = [
-        (factor, by_level) for factor in range(len(analysis.design.sizes)) if (by_level := _by_level(analysis, factor))
-    ]
-    groups = ([group for group in groups if len(group[1]) > 1] or groups[:1])[:_MOST_PANELS]
+    factors = analysis.design.varied(conditions=False) or list(range(len(analysis.design.sizes)))[:1]
+    groups = []
+    for factor in factors[:_MOST_PANELS]:
+        by_level = _by_level(analysis, factor)
+        along = (
+            _along(curves, [dict.fromkeys(codes, 1 / len(codes)) for codes in by_level.values()]) if by_level else []
+        )
+        if lines := {level: line for level, line in zip(by_level, along, strict=True) if _is_known(line)}:
+            groups.append((factor, lines))
     if not groups:
         return None
-    lines = iter(_along(curves, [dict.fromkeys(c, 1 / len(c)) for _, by_level in groups for c in by_level.values()]))
     figure, all_axes = panels(len(groups), 2, 1.9, sharey=True)
     for axes, (factor, by_level) in zip(all_axes, groups, strict=True):
-        for index in range(len(by_level)):
-            _band(axes, next(lines), (scale.low, scale.high), units, f"C{index}")
+        for index, line in enumerate(by_level.values()):
+            _band(axes, line, (scale.low, scale.high), units, f"C{index}")
         labels = [short(names.level(factor, level), 28) for level in by_level]
         axes.legend(axes.lines, labels, handlelength=1.2, labelspacing=0.2)
         axes.set_title(short(names.factor(factor), 32))
     figure.supylabel(units.heading(short(names.of(curves.metric), 28)), fontsize=8)
     what = "Learning curves by level, averaged over the same settings of the other factors."
-    return method.joined(what, _reading(analysis, curves)), figure
+    return method.joined(what, method.over_conditions(analysis), _reading(analysis, curves)), figure
 
 
 def _by_level(analysis: Analysis, factor: int) -> dict[int, list[Code]]:

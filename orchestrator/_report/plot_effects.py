@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -11,14 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from orchestrator._report import caveats, method
+from orchestrator._report.ideas import ideas, turned
 from orchestrator._report.layout import MARKS, WIDTH, Drawn, short, wrapped
 from orchestrator._report.names import Names
-from orchestrator._report.units import Units
+from orchestrator._report.units import Units, listing
 from orchestrator._statistics.effects import Effect
-from orchestrator._statistics.verdicts import NO_VERDICT
 from orchestrator.analysis import Analysis
 
-_MOST_EFFECTS, _MOST_INTERACTIONS = 40, 15
+_MOST_EFFECTS, _MOST_INTERACTIONS = 40, 10
 _ROW, _FURTHER_LINE = 0.21, 0.11  # inches
 _LABEL_WIDTH = 38  # characters
 
@@ -47,7 +46,7 @@ def _contrasts(analysis: Analysis, rows: Sequence[Effect], most: int, what: str)
     if frame.empty or (frame := frame.dropna(subset="estimate")).empty:
         return None
     if len(frame) > most:
-        what += f": the {most} largest of {len(frame)}"
+        what += f". These are the {most} largest of {len(frame)}"
         frame = frame.sort_values("estimate", key=abs, ascending=False).head(most)
     labels = [wrapped(label, _LABEL_WIDTH) for label in frame["label"]]
     lines = max(label.count("\n") for label in labels)
@@ -65,56 +64,29 @@ def _contrasts(analysis: Analysis, rows: Sequence[Effect], most: int, what: str)
 
 def effects(analysis: Analysis) -> Drawn:
     """An effect that depends on another factor is drawn at each of that factor's levels, and not as an average."""
-    mains = [effect for effect in analysis.judged.mains if effect.verdict != NO_VERDICT]
-    rows = [part for effect in mains for part in effect.parts or [effect]]
-    what = "Each level against its baseline level, averaged over the other factors"
-    if any(effect.parts for effect in mains):
-        what += ". An effect that depends strongly on another factor is drawn once for each level of that factor"
-    return _contrasts(analysis, rows, _MOST_EFFECTS, what)
+    found = ideas(analysis)
+    rows = [part for idea in found for part in idea.parts or [idea.effect]]
+    return _contrasts(analysis, rows, _MOST_EFFECTS, what_effects_are(analysis))
+
+
+def what_effects_are(analysis: Analysis) -> str:
+    what = f"What each idea does to {Names(analysis).metric}"
+    if len(analysis.design.sizes) > 1:
+        conditions = [Names(analysis).factor(factor) for factor in analysis.design.varied(conditions=True)]
+        others = ["the other choices"] * (len(analysis.design.varied(conditions=False)) > 1)
+        what += f", averaged over {listing([*conditions, *others]) or 'the other factors'}"
+    return what + (", unless a row names a level" if any(idea.parts for idea in ideas(analysis)) else "")
 
 
 def conditions(analysis: Analysis) -> Drawn:
-    what = "Each level against its baseline level, within each condition"
-    return _contrasts(analysis, list(analysis.judged.by_condition), _MOST_EFFECTS, what)
+    rows = [turned(Names(analysis), effect) for effect in analysis.judged.by_condition]
+    return _contrasts(analysis, rows, _MOST_EFFECTS, "What each idea does in each condition")
 
 
 def interactions(analysis: Analysis) -> Drawn:
-    what = "What two levels do together beyond the sum of their effects"
-    return _contrasts(analysis, list(analysis.judged.interactions), _MOST_INTERACTIONS, what)
-
-
-def ladder(analysis: Analysis) -> Drawn:
-    units, names = Units.reported(analysis), Names(analysis)
-    parts = [
-        (title, sign, rows)
-        for title, sign, steps in (
-            ("Built up from the baseline", "+", analysis.rungs),
-            ("Removed from the best cell", "−", analysis.removed),
-        )
-        if (rows := [step for step in steps if not math.isnan(step.change)])
-    ]
-    if not parts:
-        return None
-    figure = Figure(figsize=(WIDTH, 0.4 + sum(0.35 + _ROW * len(rows) for *_, rows in parts)))
-    ratios = [len(rows) for *_, rows in parts]
-    all_axes = figure.subplots(len(parts), 1, squeeze=False, sharex=True, height_ratios=ratios)[:, 0]
-    for axes, (title, sign, rows) in zip(all_axes, parts, strict=True):
-        labels = [
-            f"{sign} {short(names.part(*step.part), 40)}  → {units.number(step.mean)}{units.percent}"
-            for step in rows
-            if step.part
-        ]
-        _forest(
-            axes,
-            labels,
-            pd.DataFrame(vars(step) | {"estimate": step.change, "verdict": NO_VERDICT} for step in rows),
-            units,
-        )
-        axes.set_title(title, loc="left")
-    all_axes[-1].set_xlabel(_change_label(analysis))
-    caption = method.joined(
-        f"What each part of the best cell adds in turn, in the order of its gain on {Names(analysis).select}, and what "
-        "removing it alone changes. These comparisons were picked after seeing the results, so they get no verdict.",
-        method.intervals(analysis),
+    design, names = analysis.design, Names(analysis)
+    rows = [turned(names, effect) for effect in analysis.judged.interactions if not design.on_condition(effect.term)]
+    what = method.joined(
+        "What two levels do together beyond the sum of their effects.", method.over_conditions(analysis)
     )
-    return caption, figure
+    return _contrasts(analysis, rows, _MOST_INTERACTIONS, what.rstrip("."))

@@ -1,55 +1,46 @@
-"""The report's tables, whatever their format."""
+"""The tables of comparisons: effects, steps to the best cell, and a paper's figures."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 from orchestrator._report import caveats, method
-from orchestrator._report.formats import Entry, Table
-from orchestrator._report.grid import grid
+from orchestrator._report.ideas import turned
 from orchestrator._report.names import Names
+from orchestrator._report.table import Entry, Table
 from orchestrator._report.units import MISSING, Units, p_text, seeds_text
+from orchestrator._statistics.contrasts import Code
 from orchestrator._statistics.effects import Effect
 from orchestrator._statistics.frames import effects_frame
 from orchestrator._statistics.steps import Step
 from orchestrator._statistics.verdicts import CLAIMS
 from orchestrator.analysis import Analysis
-from search_spaces import spelled
 
 
-def for_paper(analysis: Analysis, rows: Sequence[str] | None, columns: Sequence[str] | None) -> dict[str, Table]:
-    effects, select = analysis.judged, Names(analysis).select
-    averaged = "averaged over the other factors"
+def comparisons(analysis: Analysis) -> dict[str, Table]:
+    effects, select, design = analysis.judged, Names(analysis).select, analysis.design
+    averaged = method.joined(
+        "averaged over the other factors." if len(design.sizes) > 1 else "", method.over_conditions(analysis)
+    )
+    # An interaction that the design cannot estimate would only be a row of dashes.
+    interactions = [effect for effect in effects.interactions if effect.contrast.weights]
     found = {
-        "grid": grid(analysis, rows, columns),
         "published": _published(analysis),
-        "effects": _effects(analysis, effects.mains, f"Each level against its baseline level, {averaged}"),
-        "conditions": _effects(analysis, effects.by_condition, "Each level against its baseline level, by condition"),
-        "interactions": _effects(analysis, effects.interactions, f"What two levels do beyond their sum, {averaged}"),
-        "ladder": _steps(
-            analysis,
-            analysis.rungs,
-            analysis.ladder,
-            "added",
-            f"From the baseline to the best cell, adding at each step the part that gains most on {select}.",
-        ),
-        "removals": _steps(
-            analysis,
-            analysis.removed,
-            analysis.removals,
-            "removed",
-            "The best cell with one part set back to its baseline level.",
-        ),
+        "effects": _effects(analysis, effects.mains, "Each level's effect on {}", averaged),
+        "conditions": _effects(analysis, effects.by_condition, "Each level's effect on {}", "in each condition."),
+        "interactions": _effects(analysis, interactions, "What two levels do to {} beyond their sum", averaged),
     }
-    found["conditions"] = replace(found["conditions"], frame=analysis.effects_by_condition)
+    if len(design.varied(conditions=False)) > 1:  # or else they would repeat the effects
+        added = f"From the baseline to the best cell, adding at each step the part that gains most on {select}."
+        found["ladder"] = _steps(analysis, analysis.rungs, "added", added)
+        removed = "The best cell with one part set back to its baseline level."
+        found["removals"] = _steps(analysis, analysis.removed, "removed", removed)
     return {name: table for name, table in found.items() if table.rows}
 
 
-def _effects(analysis: Analysis, effects: Sequence[Effect], what: str) -> Table:
+def _effects(analysis: Analysis, effects: Sequence[Effect], what: str, how: str) -> Table:
     units, names, tested = Units.reported(analysis), Names(analysis), not method.untested(analysis)
 
     def entries(effect: Effect) -> dict[str, Entry]:
@@ -64,40 +55,47 @@ def _effects(analysis: Analysis, effects: Sequence[Effect], what: str) -> Table:
             "95% interval": Entry(units.interval(effect, "+"), effect.ci_low),
             "adjusted p": Entry(p_text(effect.p_adjusted), effect.p_adjusted),
             "seeds needed": Entry(seeds_text(effect.seeds_needed), effect.seeds_needed),
-            "pairs": Entry(f"{effect.contrast.matched}/{effect.possible(analysis.design)}", effect.contrast.matched),
         }
 
-    # An interaction that the design cannot estimate would only be a row of dashes.
-    rows = [entries(effect) for effect in effects if len(effect.term) == 1 or effect.contrast.weights]
+    rows = [entries(turned(names, effect)) for effect in effects]
     header = [name for name in (rows[0] if rows else []) if any(row[name].text != MISSING for row in rows)]
     caption = method.joined(
-        f"{what}, in {names.metric}.",
+        what.format(names.metric) + (f", {how}" if how else "."), method.intervals(analysis), caveats.provisos(analysis)
+    )
+    notes = method.joined(
         method.verdicts(analysis),
-        method.intervals(analysis),
+        method.scope(analysis) if tested else "",
         "Seeds needed: how many in all would probably decide it." if "seeds needed" in header else "",
-        "Pairs: the settings of the other factors that it averages over, of all that exist.",
         method.favoured_level(analysis) if tested else "",
-        caveats.provisos(analysis),
+        caveats.of_author(analysis),
     )
     frame = effects_frame(analysis.design, analysis.metric, effects)
-    return Table(caption, header, [[row[name] for name in header] for row in rows], 2, frame)
+    if any(effect.within for effect in effects):
+        frame.insert(0, "condition", [analysis.design.condition_name(effect.within) for effect in effects])
+    return Table(caption, header, [[row[name] for name in header] for row in rows], 2, frame, notes)
 
 
-def _steps(analysis: Analysis, steps: Sequence[Step], frame: pd.DataFrame, heading: str, what: str) -> Table:
-    units, names = Units.reported(analysis), Names(analysis)
+def _steps(analysis: Analysis, steps_to: Callable[[Code], list[Step]], heading: str, what: str) -> Table:
+    """For the best cell of each condition."""
+    units, names, design = Units.reported(analysis), Names(analysis), analysis.design
+    winners = [contest.winner for contest in analysis.contests.values()]
+    by_condition = [own for own in map(steps_to, winners) if any(pd.notna(step.change) for step in own)]
+    steps, conditions = [step for own in by_condition for step in own], ["condition"] * bool(design.varied(True))
     rows = [
         [
+            *(Entry(names.condition(design.condition(step.code))) for _ in conditions),
             Entry(names.part(*step.part) if step.part else "baseline"),
-            Entry(units.number(step.mean), step.mean, step.code == analysis.winner),
+            Entry(units.number(step.mean), step.mean, step.code in winners),
             Entry(units.number(step.change, "+"), step.change),
             Entry(units.interval(step, "+"), step.ci_low),
         ]
         for step in steps
     ]
     picked = "These comparisons were picked after seeing the results, so they get no verdict."
-    caption = method.joined(what, picked, method.intervals(analysis), caveats.provisos(analysis))
-    header = [heading, units.heading(names.metric), units.change_heading("change"), "95% interval"]
-    return Table(caption, header, rows if frame["change"].notna().any() else [], 1, frame)
+    header = [*conditions, heading, units.heading(names.metric), units.change_heading("change"), "95% interval"]
+    caption = method.joined(what, picked, caveats.provisos(analysis))
+    notes = method.joined(method.intervals(analysis), caveats.of_author(analysis))
+    return Table(caption, header, rows, 1 + len(conditions), analysis.steps_frame(steps), notes)
 
 
 def _published(analysis: Analysis) -> Table:
@@ -124,60 +122,18 @@ def _published(analysis: Analysis) -> Table:
     changed, budget = " ".join(analysis.manifest.assignments), analysis.manifest.budget
     caption = method.joined(
         f"Ours beside {paper.source}." if paper else "",
-        "" if budget in (None, "full") else f"Ours ran at the budget {budget}, whose settings may not be the paper's.",
-        f"Ours ran with --set {changed}, so it may be another task than the paper's." if changed else "",
-        f"Our 95% intervals are over seeds, and not over test episodes. {method.scope(analysis)}",
-        method.own_interval(analysis, with_own[0]) if with_own else "",
+        "Our 95% intervals are over seeds, and not over test episodes.",
+        "" if budget in (None, "full") and not changed else "Our settings may differ from the paper's.",
         caveats.provisos(analysis),
+    )
+    notes = method.joined(
+        "" if budget in (None, "full") else f"Ours ran at the budget {budget}.",
+        f"Ours ran with --set {changed}, so it may be another task than the paper's." if changed else "",
+        method.own_interval(analysis, with_own[0]) if with_own else "",
+        caveats.of_author(analysis),
     )
     header = ["cell", "metric", "published", "ours", "95% interval", "difference", "seeds"]
     if with_own:
         header.insert(-2, method.OWN_INTERVAL)
         frame = frame.assign(half_width_within_run=own)
-    return Table(caption, header, rows, 2, frame)
-
-
-def cell_frame(analysis: Analysis) -> pd.DataFrame:
-    levels = [[spelled(analysis.design.level(*part)) for part in enumerate(code)] for code in analysis.codes.values()]
-    return pd.concat([pd.DataFrame(levels, columns=analysis.design.names), analysis.cells], axis=1)
-
-
-def cells(analysis: Analysis) -> Table:
-    """In the order of `analysis.cells`."""
-    reported, selecting, names = Units.reported(analysis), Units.selecting(analysis), Names(analysis)
-
-    def entries(code: Any, row: Any) -> dict[str, Entry]:
-        own = method.half_width(analysis, row.cell, analysis.metric)
-        marks = {"best": row.best, "tied": not row.best and row.tied is not pd.NA and row.tied, "Pareto": row.pareto}
-        return {
-            "cell": Entry(names.cell(code)),
-            "marks": Entry(", ".join(name for name, holds in marks.items() if holds) or MISSING),
-            "select": Entry(selecting.number(row.select_mean), row.select_mean, row.best),
-            "mean": Entry(reported.number(row.mean), row.mean, row.best),
-            "95% interval": Entry(reported.interval(row), row.ci_low),
-            method.OWN_INTERVAL: Entry(reported.number(own), own),
-            "seeds": Entry(str(row.n), row.n),
-            "failed": Entry(str(row.failed) if analysis.runs.failed else MISSING, row.failed),
-            "seconds": Entry(MISSING if pd.isna(row.seconds) else f"{row.seconds:,.1f}", row.seconds),
-        }
-
-    rows = [entries(code, row) for code, row in zip(analysis.codes.values(), analysis.cells.itertuples(), strict=True)]
-    shown = [key for key in rows[0] if key == "marks" or any(row[key].text != MISSING for row in rows)]
-    if analysis.select == analysis.metric and "select" in shown:
-        shown.remove("select")
-    headings = {"select": selecting.heading(names.select), "mean": reported.heading(names.metric)}
-    caption = method.joined(
-        "Each cell is named by how it differs from the baseline, and has its mean over seeds.",
-        f"The marks are judged on {names.select}, within each condition." if analysis.design.conditions else "",
-        f"Best: chosen on {names.select}. Tied: cannot be told from the best on that score.",
-        "Failed: further runs that gave no score. A cell that fails far more often than another is neither best "
-        "nor tied."
-        if analysis.runs.failed
-        else "",
-        "Pareto: no cell is both faster and better on it." if "seconds" in shown else "",
-        method.scope(analysis) if "95% interval" in shown else "",
-        method.own_interval(analysis, analysis.metric) if method.OWN_INTERVAL in shown else "",
-        caveats.provisos(analysis),
-    )
-    header = [headings.get(key, key) for key in shown]
-    return Table(caption, header, [[row[key] for key in shown] for row in rows], 2, cell_frame(analysis))
+    return Table(caption, header, rows, 2, frame, notes)

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from orchestrator._report.formats import Entry, Table
 from orchestrator._report.method import joined
 from orchestrator._report.names import Names
-from orchestrator._report.units import MISSING, Units, listing
+from orchestrator._report.table import Entry, Table
+from orchestrator._report.units import Units, listing, value_text
 from orchestrator._statistics.parameters import TOO_FEW, Influence, end_of
 from orchestrator.analysis import Analysis
 from search_spaces import Param, spelled
@@ -23,30 +23,26 @@ def tuning_tables(analysis: Analysis) -> dict[str, Table]:
     return {"parameters": _parameters(analysis), "studies": _studies(analysis)} if analysis.influences else {}
 
 
-def _value(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else spelled(value)
-
-
 def _values(values: Iterable[Any]) -> str:
     values = list(values)
     if not all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
-        return listing(list(dict.fromkeys(map(_value, values))), _MOST_VALUES)
-    texts = list(dict.fromkeys(map(_value, sorted(values))))
+        return listing(list(dict.fromkeys(map(value_text, values))), _MOST_VALUES)
+    texts = list(dict.fromkeys(map(value_text, sorted(values))))
     return ", ".join(texts) if len(texts) <= _MOST_VALUES else f"{len(texts):,} values from {texts[0]} to {texts[-1]}"
 
 
-def _range(param: Param) -> str:
+def range_text(param: Param) -> str:
     if param.choices:
         return f"one of {listing([spelled(choice) for choice in param.choices], _MOST_VALUES)}"
-    return f"{_value(param.low)} to {_value(param.high)}{', log scale' if param.log else ''}"
+    return f"{value_text(param.low)} to {value_text(param.high)}{', log scale' if param.log else ''}"
 
 
-def advice(influence: Influence) -> list[str]:
+def advice(names: Names, influence: Influence) -> list[str]:
     """One phrase for each end of the range that could well be moved."""
-    name, count = influence.name, len(influence.studies)
+    name, count = joined(names.of(influence.name), _where(names, influence)), len(influence.studies)
     verbs = {"low": "lower", "high": "raise"}
     return [
-        f"{verbs[end]} tune.params.{name}.{end} (chosen in {influence.chosen_at(end)} of {count} "
+        f"{verbs[end]} the {end} end of {name} (chosen in {influence.chosen_at(end)} of {count} "
         f"{'study' if count == 1 else 'studies'})"
         for end in influence.cramped
     ]
@@ -58,10 +54,9 @@ def _parameters(analysis: Analysis) -> Table:
         name, studies = one.name, one.studies
         texts = [
             joined(name if names.of(name) == name else f"{names.of(name)} ({name})", _where(names, one)),
-            "; ".join(dict.fromkeys(_range(study.params[name]) for study in studies)),
+            "; ".join(dict.fromkeys(range_text(study.params[name]) for study in studies)),
             _values(run.params[name] for study in studies for run in study.trials),
             _values(study.chosen[name] for study in studies if study.chosen),
-            "; ".join(advice(one)) or MISSING,
             one.finding,
         ]
         swing = math.nan if one.finding == TOO_FEW else one.swing
@@ -73,8 +68,8 @@ def _parameters(analysis: Analysis) -> Table:
         else f"Each study chose the trial with the best {names.select}.",
         "Swing: how much the parameter's worst value loses against its best, by a model of the trials.",
     )
-    header = ["parameter", "range", "tried", "chosen", "advice", "finding", units.change_heading("swing")]
-    return Table(caption, header, rows, 6, analysis.sensitivity)
+    header = ["parameter", "range", "tried", "chosen", "finding", units.change_heading("swing")]
+    return Table(caption, header, rows, 5, analysis.sensitivity)
 
 
 def _where(names: Names, influence: Influence) -> str:
@@ -92,9 +87,15 @@ def _studies(analysis: Analysis) -> Table:
         best = sign * max(sign * score for run in study.trials if (score := run.score(analysis.select)) is not None)
         for name, param in study.params.items() if study.chosen else ():
             end = end_of(param, value := (study.chosen or {})[name])
-            chosen = f"{_value(value)} (at the {end} end)" if end else _value(value)
+            chosen = f"{value_text(value)} (at the {end} end)" if end else value_text(value)
             tried = _values(run.params[name] for run in study.trials)
-            texts = [study.name.replace(",", ", "), names.of(name), _range(param), tried, chosen]
+            texts = [
+                names.cell(analysis.design.code(study.trials[0].levels)),
+                names.of(name),
+                range_text(param),
+                tried,
+                chosen,
+            ]
             rows.append([*map(Entry, texts), Entry(units.number(best), best)])
             plain.append((study.name, name, value, end, best))
     header = ["study", "parameter", "range", "tried", "chosen", units.heading(names.select)]

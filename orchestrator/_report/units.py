@@ -11,7 +11,7 @@ import pandas as pd
 from orchestrator._statistics.failures import Failures
 from orchestrator._statistics.verdicts import MOST_SEEDS
 from orchestrator.analysis import Analysis
-from search_spaces import is_accuracy
+from search_spaces import is_accuracy, spelled
 
 MISSING = "–"
 
@@ -22,6 +22,7 @@ class Units:
 
     factor: float
     decimals: int
+    prefix: str = ""  # M for millions, and so on
 
     @classmethod
     def of(cls, metric: str, values: pd.Series) -> Units:
@@ -30,6 +31,8 @@ class Units:
             return cls(100, 2)
         # The median too, or one cell that blew up would round the others away.
         size = min((size for size in (values.max() - values.min(), values.abs().median()) if size > 0), default=0)
+        if (thousands := min(4, int(math.log10(max(1, size)) // 3))) > 1:
+            return cls(1000.0**-thousands, 2, " kMGT"[thousands])
         return cls(1, min(12, max(0, 2 - math.floor(math.log10(size)))) if size else 3)
 
     @classmethod
@@ -55,17 +58,26 @@ class Units:
         return f"{name} (points)" if self.points else name
 
     def number(self, value: float, sign: str = "") -> str:
-        return MISSING if pd.isna(value) else f"{value * self.factor:{sign}z.{self.decimals}f}"
+        return MISSING if pd.isna(value) else f"{value * self.factor:{sign}z.{self.decimals}f}{self.prefix}"
+
+    def _end(self, value: float, sign: str) -> str:
+        """Which side of zero an interval ends on matters, so an end near zero gets further digits."""
+        shown = value * self.factor
+        texts = [f"{shown:{sign}.{self.decimals + more}f}" for more in range(3)]
+        return next((text for text in texts if float(text)), texts[0]) + self.prefix if shown else self.number(0, sign)
 
     def interval(self, row: Any, sign: str = "") -> str:
-        if pd.isna(row.ci_low):
-            return MISSING
-        return f"[{self.number(row.ci_low, sign)}, {self.number(row.ci_high, sign)}]"
+        return MISSING if pd.isna(row.ci_low) else f"[{self._end(row.ci_low, sign)}, {self._end(row.ci_high, sign)}]"
 
     def change(self, row: Any) -> str:
         """`+1.20 points [+0.40, +2.00]`, for an effect."""
         size = f"{self.number(row.estimate, '+')}{self.points}"
         return size if pd.isna(row.ci_low) else f"{size} {self.interval(row, '+')}"
+
+
+def value_text(value: Any) -> str:
+    """Of a setting."""
+    return f"{value:.3g}" if isinstance(value, float) else spelled(value)
 
 
 def p_text(value: float) -> str:

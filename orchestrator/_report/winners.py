@@ -21,7 +21,7 @@ _MOST_CONDITIONS = 12
 def sentences(analysis: Analysis) -> list[str]:
     lines: list[str] = []
     for contest in list(analysis.contests.values())[:_MOST_CONDITIONS]:
-        lines += filter(None, [_score(analysis, contest.winner), joined(*_ties(analysis, contest))])
+        lines.append(joined(_score(analysis, contest.winner), *_ties(analysis, contest)))
     return lines + passed_over(analysis)
 
 
@@ -64,13 +64,8 @@ def _ties(analysis: Analysis, contest: Contest) -> Iterator[str]:
     if not tied:
         yield f"It is clearly ahead of {counted(len(judged), 'other cell')} on {names.select}."
         return
-    yield (
-        f"It is tied with {len(tied):,} of {counted(len(judged), 'other cell')}: the runs cannot tell which is "
-        f"better. Ties are judged on {names.select}, which chose it."
-    )
+    yield f"On {names.select} it cannot be told from {len(tied):,} of {counted(len(judged), 'other cell')}."
     claims = [effect for effect in analysis.judged.mains if effect.verdict in CLAIMS]
-    if any(effect.contrast.matched > 1 for effect in claims):
-        yield "An effect averages over several pairs of cells, so it can be decided where a single pair is tied."
     # A difference that the table of effects has decided, for exactly these two cells, must not pass for a tie.
     decided = {frozenset(effect.contrast.weights) for effect in claims}
     gaps = judge(analysis.runs, analysis.scale, [Hypothesis(difference(code, winner)) for code in judged])
@@ -81,6 +76,6 @@ def _ties(analysis: Analysis, contest: Contest) -> Iterator[str]:
     ]
     if disagreeing:
         yield (
-            f"On {names.metric}, some of the tied cells do differ from the best: {listing(disagreeing, 5, '; ')}. "
+            f"On {names.metric}, some of those do differ from the best: {listing(disagreeing, 5, '; ')}. "
             "That does not change the choice, since choosing on the reported score would inflate it."
         )

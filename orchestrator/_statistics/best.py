@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from orchestrator._statistics.contrasts import Code, difference
+from orchestrator._statistics.contrasts import Code, Weights, difference
 from orchestrator._statistics.design import Condition
 from orchestrator._statistics.failures import Failures
 from orchestrator._statistics.means import ALPHA, cell_means
@@ -90,14 +90,21 @@ def _failing(table: RunTable, attempted: Sequence[Code]) -> dict[Code, Failures]
 
 
 def _ties(table: RunTable, scale: Scale, winner: Code, codes: Sequence[Code]) -> dict[Code, bool | None]:
-    """The chance is at most 5% that any cell which is truly among the best is told from the winner.
-
-    The winner was picked for its luck. So a gap to the j-th nearest cell must allow for all pairs among those j + 1
-    cells. The first gap that stands out sets the bar for the cells behind it, as in Hochberg's step-up test.
-    """
     rows = table.pairing.rows
-    others = list({rows[code]: code for code in codes if rows[code] != rows[winner]}.values())
-    found = table.estimate(scale.metric, [difference(winner, code) for code in others])
+    others = {rows[code]: code for code in codes if rows[code] != rows[winner]}
+    found = ties(table, scale, [difference(winner, code) for code in others.values()])
+    tied = dict(zip(others, found, strict=True)) | {rows[winner]: True}
+    return {code: tied[rows[code]] for code in codes}
+
+
+def ties(table: RunTable, scale: Scale, leads: Sequence[Weights]) -> list[bool | None]:
+    """Whether each of a winner's leads may be luck. None where there is no estimate of the noise.
+
+    The chance is at most 5% that any rival which is truly among the best is told from the winner. The winner was picked
+    for its luck. So a gap to the j-th nearest rival must allow for all pairs among those j + 1. The first gap that
+    stands out sets the bar for the rivals behind it, as in Hochberg's step-up test.
+    """
+    found = table.estimate(scale.metric, leads)
     gap = scale.sign * found.value
     order = np.array(
         [index for index in np.argsort(gap, kind="stable") if not np.isnan(found.tested_error[index])], int
@@ -108,8 +115,8 @@ def _ties(table: RunTable, scale: Scale, winner: Code, codes: Sequence[Code]) ->
     p = table.look.overall(np.minimum(1, 2 * special.stdtr(freedom, -gap[order] / error)))
     bars = ALPHA / (rank * (rank + 1) / 2)
     apart = p < np.maximum.accumulate(np.where(p < bars, bars, 0))
-    tied = {rows[winner]: True} | {rows[others[index]]: not told for index, told in zip(order, apart, strict=True)}
-    return {code: tied.get(rows[code]) for code in codes}
+    tied = dict(zip(order.tolist(), (~apart).tolist(), strict=True))
+    return [tied.get(index) for index in range(len(leads))]
 
 
 def pareto(cost: pd.Series, score: pd.Series) -> pd.Series:

@@ -12,7 +12,7 @@ from typing import Any
 from fewsweep_io.errors import InputError
 from orchestrator._statistics import contrasts
 from orchestrator._statistics.contrasts import Code, Contrast, Term
-from search_spaces import label, same, spelled, unknown
+from search_spaces import VARIANT, label, same, spelled, unknown
 
 Condition = tuple[tuple[int, int], ...]
 """(factor, level) for each factor that only sets a condition, such as the dataset. Empty where there is none."""
@@ -26,6 +26,8 @@ class Design:
     fractional: bool = False
     too_short: Mapping[str, str] = field(default_factory=dict)
     """The factors for which the runs are known to be too short, each with the space that settles it."""
+    variants: bool = False
+    """Whether the factor `variant` holds the names of a space's variants."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -57,6 +59,8 @@ class Design:
 
     def parsed(self, text: str) -> dict[str, str]:
         """The levels in text such as `learner=mn, confusable`. A factor's name alone stands for its level true."""
+        if self.variants and any(_reads_as(name, text.strip()) for name in self.factors[VARIANT]):
+            return {VARIANT: text.strip()}
         names = "|".join(map(re.escape, self.names))
         parts = re.split(rf"(?i)[,\s]+(?=[\w.-]+\s*=|(?:{names})\s*(?:[,\s]|$))", text.strip())
         pairs = [part.partition("=") for part in parts]
@@ -92,6 +96,13 @@ class Design:
 
     def is_condition(self, factor: int) -> bool:
         return self.names[factor] in self.conditions
+
+    def is_variant(self, factor: int) -> bool:
+        return self.variants and self.names[factor] == VARIANT
+
+    def varied(self, conditions: bool) -> list[int]:
+        """The factors with several levels: those that set a condition, or else the others."""
+        return [f for f, size in enumerate(self.sizes) if size > 1 and self.is_condition(f) == conditions]
 
     def condition(self, code: Code) -> Condition:
         return tuple(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 from scipy.sparse.linalg import spsolve
 
@@ -51,6 +52,14 @@ def mean_of(values: Sequence[float], scale: Scale) -> Mean:
     return Mean(
         count, float(runs.mean()), *np.clip(runs.mean() + half * np.array([-1, 1]), scale.low, scale.high).tolist()
     )
+
+
+def means_of(groups: np.ndarray, count: int, values: np.ndarray, scale: Scale) -> pd.DataFrame:
+    """`mean_of` for so many groups at once. `groups` has each value's group, and NaN is no value."""
+    found = pd.Series(values).groupby(groups).agg(["count", "mean", "sem"]).reindex(range(count))
+    half = critical(found["count"] - 1) * beyond_rounding(found["sem"].to_numpy(), found["mean"].abs().to_numpy())
+    low, high = np.clip([found["mean"] - half, found["mean"] + half], scale.low, scale.high)
+    return pd.DataFrame({"mean": found["mean"], "ci_low": low, "ci_high": high})
 
 
 @dataclass(frozen=True)

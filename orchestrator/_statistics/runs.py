@@ -100,4 +100,6 @@ def tabulate(
 
 
 def design_of(space: Space, meanings: Meanings) -> Design:
-    return Design(space.factors, meanings.conditions, space.design == "fractional", space.too_short)
+    return Design(
+        space.factors, meanings.conditions, space.design == "fractional", space.too_short, bool(space.variants)
+    )

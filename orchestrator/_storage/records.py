@@ -69,6 +69,8 @@ class Record(Place):
     peak_gpu_memory_mb: float | None = None
     device: str | None = None
     cpu_threads: int | None = None
+    processor: str | None = None
+    gpus: float | None = None  # that it was given
     package_versions: str | None = None
     key: str = ""  # as `Job.key`
     read_with: str | None = None  # for a command, a hash of the rules by which its metrics were read

@@ -48,7 +48,7 @@ def results(snapshot: Snapshot, runs: Sequence[Record]) -> pa.Table:
     # A factor's type follows from all its levels, so that it does not change as runs finish.
     kinds |= {name: str(column(levels).type).replace("double", "float64") for name, levels in space.factors.items()}
     values = [{**_params(snapshot, run), **run.settings, **run.levels, **run.metrics} for run in runs]
-    settings = _names([space.factors, space.tune.params, *(run.settings for run in runs)])
+    settings = _names([space.factors, dict.fromkeys(space.parameters), *(run.settings for run in runs)])
     names = settings | _names([{space.metric.select: 0, space.metric.report: 0}, *values])
     fixed = [{**vars(run), "code_changed": snapshot.code_changed(run)} for run in runs]
     return pa.table(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 
 from fewsweep_io.errors import InputError
 from orchestrator._report import write_report
+from orchestrator._report.grid import Shape
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._terminal.progress import if_still_read
 from orchestrator._terminal.summary import summary
@@ -19,13 +19,13 @@ def conclude(snapshot: Snapshot) -> str:
     text = summary(analysis)
     with if_still_read(sys.stdout):
         print(f"\n{text}")
-    return write_report(analysis)
+    return write_report(analysis, Shape())
 
 
-def publish(analysis: Analysis, rows: Sequence[str] | None, columns: Sequence[str] | None, to: str | None) -> None:
+def publish(analysis: Analysis, shape: Shape, to: str | None) -> None:
     """Write the report outside a sweep, and print its summary."""
     try:
-        page = write_report(analysis, rows, columns, to)
+        page = write_report(analysis, shape, to)
     except OSError as error:
         raise InputError(f"The report cannot be written: {error}. Name another folder with --to.") from None
     print(f"{summary(analysis)}\n\nReport: {page}")

@@ -11,8 +11,9 @@ from orchestrator._report.units import MISSING, Units, p_text, runs_text, seeds_
 from orchestrator._statistics import curves
 from orchestrator._statistics.contrasts import Code
 from orchestrator._statistics.estimates import PAIRED
-from orchestrator._statistics.verdicts import NO_VERDICT, TOO_SHORT, UNDECIDED
+from orchestrator._statistics.verdicts import NO_VERDICT, UNDECIDED
 from orchestrator._storage.amounts import tally
+from orchestrator._storage.records import Record
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator.analysis import Analysis
 
@@ -65,36 +66,30 @@ def leading_trials(snapshot: Snapshot) -> list[str]:
     return ["Best tuning trials so far", *_aligned([[metric.select, "trial", "study"], *rows])] if rows else []
 
 
-def _effects(analysis: Analysis) -> list[str]:
-    units, mains = Units.reported(analysis), analysis.effects.query("order == 1").dropna(subset="estimate")
-    mains = mains[mains["verdict"] != NO_VERDICT]
-    if mains.empty:
-        return []
-    rows = []
-    for row in mains.head(_MOST_ROWS).itertuples():
-        numbers = [units.number(row.estimate, "+"), units.interval(row, "+"), p_text(row.p_adjusted)]
-        if row.verdict == TOO_SHORT:  # an early gap would be quoted as the effect
-            numbers = [MISSING] * len(numbers)
-        name = f"{row.term}: {row.level} vs {row.reference}"
-        rows.append([*numbers, row.verdict, f"{name}  (depends on {row.depends_on})" if row.depends_on else name])
-    lines = [f"Average {units.change_heading(f'effect on {analysis.metric}')}"]
-    lines += _aligned([["effect", "95% interval", "adjusted p", "verdict", "factor"], *rows])
-    if len(mains) > _MOST_ROWS:
-        lines.append(f"  and {len(mains) - _MOST_ROWS} more, in effects.parquet")
-    return [*lines, _wrapped(method.intervals(analysis), "  ")]
-
-
 def _findings(analysis: Analysis) -> list[str]:
     lines = []
     for heading, sentences in findings.findings(analysis).items():
-        if heading != findings.STUDIED or analysis.winner is None:
-            lines += [heading, *(_wrapped(sentence, "- ") for sentence in sentences)]
+        lines += [heading, *(_wrapped(sentence, "- ") for sentence in sentences)]
     return lines
+
+
+def _reading(analysis: Analysis) -> list[str]:
+    if not analysis.winner or method.untested(analysis) or not analysis.judged.mains:
+        return []
+    return [
+        _wrapped(
+            method.joined(method.intervals(analysis), method.scope(analysis), method.over_conditions(analysis)), ""
+        )
+    ]
+
+
+def _run(snapshot: Snapshot, run: Record) -> str:
+    return run.cell if snapshot.manifest.imported else f"{run.run_id}: {run.cell}, seed {run.seed}"
 
 
 def failures(snapshot: Snapshot) -> list[str]:
     lines = [
-        f"  {len(runs):,} × {runs[0].status}: {runs[0].first_error_line}  (such as {runs[0].cell})"
+        f"  {len(runs):,} × {runs[0].status}: {runs[0].first_error_line}  (such as {_run(snapshot, runs[0])})"
         for runs in snapshot.failures()[:_MOST_ROWS]
     ]
     lines += [
@@ -122,9 +117,8 @@ def standings(analysis: Analysis) -> list[list[str]]:
 def summary(analysis: Analysis) -> str:
     sections = [
         [f"Done: {tally(analysis.snapshot.counts())}"],
-        leaders(analysis),
-        _effects(analysis),
         _findings(analysis),
+        _reading(analysis),
         failures(analysis.snapshot),
         [_wrapped(line, "! ") for line in caveats.caveats(analysis)],
     ]
@@ -153,5 +147,10 @@ def comparison(analysis: Analysis, a: Code, b: Code) -> str:
         lines["Verdict"] += f"; {seeds_text(effect.seeds_needed)} seeds would probably decide it"
     if effect.verdict == NO_VERDICT:
         lines["Verdict"] += ", since the two cells took different tests"
-    notes = [method.scope(analysis), method.favoured_level(analysis), caveats.provisos(analysis)]
+    notes = [
+        method.scope(analysis),
+        method.favoured_level(analysis),
+        caveats.provisos(analysis),
+        caveats.of_author(analysis),
+    ]
     return "\n".join([*(f"{name:8} {text}" for name, text in lines.items()), *(_wrapped(n, "! ") for n in notes if n)])

@@ -10,6 +10,7 @@ from fewsweep_io.errors import InputError
 from search_spaces._space.files import overridden, parse
 from search_spaces._space.model import DATASET, Space, dataset_levels, validate
 from search_spaces._space.values import among, matches, same, spelled, unknown
+from search_spaces._space.variants import is_left_out
 
 
 def with_data(space: Space, data: str | Sequence[str] | None) -> Space:
@@ -30,12 +31,16 @@ def with_arguments(space: Space, assignments: Sequence[str], seeds: int | str | 
     """`seeds` is a number or "auto"."""
     fixed = {}
     for assignment in assignments:
-        name, text = _split("--set", assignment, [*space.factors, *space.tune.params, *space.fixed])
+        name, text = _split("--set", assignment, space.listed_values())
         if name in space.factors:
             raise InputError(f"{name} is a factor, which --set cannot fix. Use --only {name}={text}.")
         fixed[name] = _value(text)
     cases = [{"when": c.when, "fixed": {k: v for k, v in c.fixed.items() if k not in fixed}} for c in space.cases]
-    changes: dict[str, Any] = {"fixed": fixed, "cases": cases}
+    variants = {
+        row: {name: entry for name, entry in variant.items() if name not in fixed or is_left_out(entry)}
+        for row, variant in space.variants.items()
+    }
+    changes: dict[str, Any] = {"fixed": fixed, "cases": cases, "variants": variants}
     if seeds is not None and not (seeds == "auto" and space.auto_seeds):
         changes["seeds"] = seeds
     if trials is not None:

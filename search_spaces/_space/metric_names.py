@@ -23,6 +23,7 @@ _GAIN = re.compile(
 _COST = re.compile(
     r"loss|losses|logloss|errors?|err|mse|mae|rmse|rmsle|s?mape|nll|xent|crossentropy|bce|perplexity|ppl|bp[bcd]|wer"
     r"|cer|eer|ece|brier|crps|fid|kid|fvd|lpips|regret|seconds|latency|runtime|memory"
+    r"|[kmgt]?flops|[kmgt]?macs"
 )
 _SPLIT = re.compile(r"train|training|val|valid|validation|dev|eval|test")
 _QUALIFIER = re.compile(

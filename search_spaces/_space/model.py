@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_serializer, 
 from fewsweep_io.errors import InputError
 from search_spaces._space.commands import check_metrics, checked_template, with_default_metric
 from search_spaces._space.fraction import FEWEST_SWITCHES, MOST_SWITCHES, Fraction
-from search_spaces._space.sections import MAX_SEEDS, AutoSeeds, Case, Label, Metric, Published, Section, Tune
+from search_spaces._space.sections import MAX_SEEDS, AutoSeeds, Case, Label, Metric, Param, Published, Section, Tune
 from search_spaces._space.template import SPLIT_SEED
 from search_spaces._space.values import (
     Count,
@@ -30,6 +30,15 @@ from search_spaces._space.values import (
     matches,
     spelled,
     unknown,
+)
+from search_spaces._space.variants import (
+    VARIANT,
+    Variant,
+    check_variants,
+    is_left_out,
+    own_params,
+    own_values,
+    with_variant_factor,
 )
 
 MAX_CELLS, MAX_RUNS, MAX_FACTORS = 100_000, 1_000_000, 500
@@ -59,6 +68,14 @@ class Space(Section):
     margin: Size | None = Field(None, description="an effect that is shown to be within this size is negligible")
     factors: dict[Text, Levels] = Field(
         min_length=1, max_length=MAX_FACTORS, description="the levels of each factor, with the baseline level first"
+    )
+    variants: dict[Text, Variant] = Field(
+        {},
+        description="named rows, each with the settings in which it differs from `fixed`; they form the factor variant. "
+        "A value such as {low: 1, high: 9} is tuned, and n/a leaves a setting out",
+    )
+    ablate: list[Any] = Field(
+        [], description="parts, as in [mixup, dropout: 0]. It makes the variants Full, w/o mixup and w/o dropout"
     )
     conditions: Names = Field([], description="factors that only set a condition, and so have no best level")
     design: Literal["full", "fractional"] = Field(
@@ -95,7 +112,7 @@ class Space(Section):
     def _long_form(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        return with_default_metric(_with_dataset_factor(_with_auto_seeds(values)))
+        return with_default_metric(_with_dataset_factor(with_variant_factor(_with_auto_seeds(values))))
 
     @field_validator("design", "repeat", mode="before")
     @classmethod
@@ -111,6 +128,7 @@ class Space(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_roles()
+        self._check_variants()
         self._check_mentions()
         self._check_objective()
         self._check_design()
@@ -135,6 +153,17 @@ class Space(Section):
         for name in (name for case in self.cases for name in case.fixed):
             if name in self.factors or name in self.tune.params:
                 raise ValueError(f"{name} is both a {roles[name.lower()]} and fixed in a case; keep one")
+
+    def _check_variants(self) -> None:
+        check_variants(self.variants, self.factors, self.fixed)
+        if self.variants and VARIANT in self.conditions:
+            raise ValueError("variants are compared with each other, so variant is no condition")
+        of_cases = {name for case in self.cases for name in case.fixed}
+        known = {name.lower(): name for name in (*self.fixed, *self.tune.params, *of_cases)}
+        for row, variant in self.variants.items():
+            for name, entry in variant.items():
+                if known.get(name.lower(), name) != name or (is_left_out(entry) and name.lower() not in known):
+                    raise ValueError(f"variants.{row}: {unknown('shared setting', name, known.values())}")
 
     def _check_mentions(self) -> None:
         whens = [param.when for param in self.tune.params.values()] + [case.when for case in self.cases]
@@ -176,11 +205,19 @@ class Space(Section):
 
     def _check_command(self, command: str) -> None:
         dataset = DATASET if self.datasets else None
-        settings = {name: values for name, values in self.listed_values().items() if name != dataset}
+        names_only = (dataset, VARIANT if self.variants else None)
+        settings = {name: values for name, values in self.listed_values().items() if name not in names_only}
         template = checked_template(command, ({SPLIT_SEED: []} if "split" in self.repeat else {}) | settings)
         through_cases = {name for case in self.cases if template.names & case.fixed.keys() for name in case.when}
         through_params = {name for param in self.tune.params.values() for name in param.when}
-        for name in (*self.factors, *self.tune.params):
+        of_variants = [
+            name for variant in self.variants.values() for name in (own_values(variant) | own_params(variant))
+        ]
+        for name in (
+            *(name for name in self.factors if name != VARIANT or not self.variants),
+            *self.tune.params,
+            *of_variants,
+        ):
             written = "data" if name == dataset else name
             if written not in template.names and name not in through_cases | through_params:
                 raise ValueError(
@@ -208,7 +245,7 @@ class Space(Section):
                 f"{cells:,} cells are past the limit of {MAX_CELLS:,}; remove factors or levels, or use most_changes "
                 "or design: fractional"
             )
-        studies = min(cells, math.prod(len(self.factors[name]) for name in self.tuned_per)) if self.tune.params else 0
+        studies = min(cells, math.prod(len(self.factors[name]) for name in self.tuned_per)) if self.parameters else 0
         tunings = self.most_seeds if self.repeat else 1
         if (runs := cells * self.most_seeds + studies * tunings * self.tune.trials) > MAX_RUNS:
             raise ValueError(f"{runs:,} runs are past the limit of {MAX_RUNS:,}; lower seeds or tune.trials")
@@ -247,10 +284,29 @@ class Space(Section):
 
     @property
     def tuned_per(self) -> list[str]:
-        """The factors whose levels have separate studies. Datasets always do."""
+        """The factors whose levels have separate studies. Datasets and variants always do."""
         if self.tune.per is None:
             return list(self.factors)
-        return [name for name in self.factors if name in self.tune.per or (name == DATASET and self.datasets)]
+        return [name for name in self.factors if name in self.tune.per or name in self._made_factors]
+
+    @property
+    def _made_factors(self) -> list[str]:
+        """Those that are no setting, and that the objective therefore does not get."""
+        return [DATASET] * isinstance(self.data, list) + [VARIANT] * bool(self.variants)
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of all that some cell tunes."""
+        return list(dict.fromkeys([*self.tune.params, *(n for row in self.variants.values() for n in own_params(row))]))
+
+    def _variant(self, levels: Mapping[str, Any]) -> Variant:
+        return self.variants[levels[VARIANT]] if self.variants else {}
+
+    def params(self, levels: Mapping[str, Any]) -> dict[str, Param]:
+        """What a cell tunes."""
+        variant = self._variant(levels)
+        shared = {name: p for name, p in self.tune.params.items() if name not in variant and matches(levels, p.when)}
+        return shared | own_params(variant)
 
     def cells(self) -> list[dict[str, Any]]:
         """The levels of every cell, with the baseline levels first."""
@@ -283,18 +339,22 @@ class Space(Section):
         """Every setting, with all that the space lists for it: its levels, choices, bounds or fixed values."""
         found = {name: list(levels) for name, levels in self.factors.items()}
         found |= {name: list(param.choices or (param.low, param.high)) for name, param in self.tune.params.items()}
-        for fixed in (self.fixed, *(case.fixed for case in self.cases)):
+        for fixed in (self.fixed, *(case.fixed for case in self.cases), *map(own_values, self.variants.values())):
             for name, value in fixed.items():
                 found.setdefault(name, []).append(value)
+        for name, param in (item for variant in self.variants.values() for item in own_params(variant).items()):
+            found.setdefault(name, []).extend(param.choices or (param.low, param.high))
         return found
 
     def settings(self, levels: Mapping[str, Any]) -> dict[str, Any]:
-        """A cell's settings apart from its parameters: the fixed ones, those of its cases, and its levels."""
-        cases = [case.fixed for case in self.cases if matches(levels, case.when)]
+        """A cell's settings apart from its parameters: the fixed ones, those of its cases and variant, and its levels.
+
+        The names of its dataset and variant are none, so that a run is the same under any name.
+        """
+        cases, variant = [case.fixed for case in self.cases if matches(levels, case.when)], self._variant(levels)
         settings = {name: value for part in (self.fixed, *cases, levels) for name, value in part.items()}
-        if isinstance(self.data, list):
-            settings.pop(DATASET, None)  # so that a run is the same as in a sweep of its dataset alone
-        return settings
+        kept = {name: value for name, value in settings.items() if name not in (*variant, *self._made_factors)}
+        return kept | own_values(variant)
 
 
 def dataset_levels(texts: list[str]) -> dict[str, str]:
@@ -339,7 +399,7 @@ def first_problem(error: ValidationError, *section: str) -> str:
     if first["type"] == "value_error":
         problem = str(first["ctx"]["error"])
     elif first["type"] == "missing":
-        example = ", as in `factors: {learner: [pn, mn]}`" if place == ("factors",) else ""
+        example = ", as in `factors: {learner: [pn, mn]}`, unless there are `variants`" if place == ("factors",) else ""
         problem = f"this key is required{example}"
     elif first["type"] == "list_type":
         problem = f"write a list in brackets, like [a, b], not {given}"

@@ -114,7 +114,7 @@ class CommandObjective(AnyObjective):
                 "it has a fixed seed, every run of a cell is the same, and intervals say nothing about chance."
             )
         if space.metric.select == space.metric.report:
-            chosen = "tunes the parameters" if space.tune.params and space.tune.trials else "chooses the best cell"
+            chosen = "tunes the parameters" if space.parameters and space.tune.trials else "chooses the best cell"
             yield (
                 f"{space.metric.select} both {chosen} and is reported, so the best figures are too good. Let the "
                 "program print a score on held-out test data, and name it as metric.report."

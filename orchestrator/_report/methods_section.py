@@ -1,0 +1,129 @@
+"""A paragraph for a paper's methods: the runs, their tuning, the test, the hardware and the compute."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from orchestrator._report import caveats, method
+from orchestrator._report.formats import markdown_text
+from orchestrator._report.latex_text import UNICODE_MACRO, latex_prose
+from orchestrator._report.names import Names
+from orchestrator._report.table import Document
+from orchestrator._report.tuning_tables import range_text
+from orchestrator._report.units import Units, counted, listing
+from orchestrator._storage.records import Record
+from orchestrator.analysis import Analysis
+
+_SEARCHES = {
+    "gp": "Bayesian optimisation, with a Gaussian process that the studies share",
+    "tpe": "the tree-structured Parzen estimator of Optuna",
+    "quasi_random": "a quasi-random search",
+    "random": "a random search",
+    "grid": "a grid search",
+}
+
+
+def paragraph(analysis: Analysis) -> str:
+    parts = (_design, _tuning, _runs, _test, _compute)
+    return method.joined(*(sentence for part in parts for sentence in part(analysis)), caveats.provisos(analysis))
+
+
+def documents(text: str) -> dict[str, Document]:
+    body = latex_prose(text)
+    macro = f"{UNICODE_MACRO}\n" if "\\fewsweepchar" in body else ""
+    return {"tex": Document(f"{macro}{{\\sloppy\n{body}\\par}}\n", []), "md": Document(f"{markdown_text(text)}\n", [])}
+
+
+def _design(analysis: Analysis) -> Iterator[str]:
+    design, names = analysis.design, Names(analysis)
+
+    def described(factors: list[int]) -> str:
+        return listing(
+            [
+                counted(design.sizes[f], "variant")
+                if design.is_variant(f)
+                else f"{names.factor(f)} ({design.sizes[f]} levels)"
+                for f in factors
+            ]
+        )
+
+    choices, conditions = described(design.varied(conditions=False)), described(design.varied(conditions=True))
+    kind = " of a fractional factorial design" if design.fractional else ""
+    if choices or conditions:
+        across = f" across {conditions}" if choices and conditions else ""
+        yield f"We compared {choices or conditions}{across}, in {counted(len(analysis.codes), 'configuration')}{kind}."
+
+
+def _tuning(analysis: Analysis) -> Iterator[str]:
+    studies, names, tune = analysis.manifest.studies.values(), Names(analysis), analysis.space.tune
+    if not studies:
+        return
+    ranges = dict.fromkeys(f"{names.of(n)} ({range_text(p)})" for study in studies for n, p in study.params.items())
+    trials = sorted({study.trials for study in studies})
+    count = counted(trials[0], "trial") if len(trials) == 1 else f"{trials[0]:,} to {trials[-1]:,} trials"
+    yield (
+        f"We tuned {listing(list(ranges))} on {names.select}, in {len(studies):,} "
+        f"{'study' if len(studies) == 1 else 'studies'} of {count}, by {_SEARCHES[tune.sampler or 'tpe']}."
+    )
+    yield "Hopeless trials were stopped early." if tune.prune else ""
+    yield method.favoured_level(analysis)
+
+
+def _runs(analysis: Analysis) -> Iterator[str]:
+    manifest, repeat, names = analysis.manifest, analysis.space.repeat, Names(analysis)
+    is_paired = len(set(analysis.runs.pairing.row_group)) == 1 < len(analysis.runs.by_cell)
+    seeds = "the same seeds in all configurations" if is_paired else "a seed of its own for each run"
+    how = "" if manifest.imported and not is_paired else f", with {seeds}"
+    yield f"We report {names.metric} as the mean of {method.runs_a_cell(analysis)} of each configuration{how}."
+    if repeat:
+        yield f"Each replicate had its own {'data split and ' * ('split' in repeat)}tuning."
+    if analysis.select == analysis.metric and manifest.studies:
+        yield "The same metric was used for tuning, so the scores are optimistic."
+    if failed := sum(analysis.runs.failed.values()):
+        yield f"{counted(failed, 'further run')} failed or diverged, and {'is' if failed == 1 else 'are'} left out."
+
+
+def _test(analysis: Analysis) -> Iterator[str]:
+    if method.untested(analysis):
+        yield "No difference was tested."
+        return
+    units, margin = Units.reported(analysis), analysis.scale.margin
+    yield (
+        method.intervals(analysis)
+        .replace("95% intervals come", "The 95% intervals of differences come")
+        .replace(" a cell", " a configuration")
+        .replace("Each cell", "Each configuration")
+    )
+    if analysis.manifest.studies and not analysis.space.repeat:
+        yield "They include the uncertainty of tuning, as a Gaussian process over the trials estimates it."
+    yield "We call a difference significant only after Holm's correction, at a family-wise error rate of 5%."
+    if margin:
+        yield f"We call it negligible if two one-sided tests show it to be below {margin * units.factor:g}{units.points}."
+
+
+def _hardware(run: Record) -> str:
+    cores = f"{counted(run.cpu_threads, 'thread')} of " if run.cpu_threads else ""
+    if run.device in (None, "cpu") and not run.gpus:
+        return f"{cores}{run.processor or 'a CPU'}"
+    name = run.device if run.device != "cpu" else "GPU"
+    return f"{run.gpus:g} × {name}" if run.gpus else str(name)
+
+
+def compute_seconds(runs: list[Record]) -> float:
+    """A run that several cells have counts once, and so does a training that several runs share."""
+    return sum({run.run_id: (run.seconds or 0) - (run.shared_seconds or 0) for run in runs}.values())
+
+
+def _compute(analysis: Analysis) -> Iterator[str]:
+    if not (runs := [run for run in analysis.snapshot.current if run.seconds is not None]):
+        return
+    seconds, count = compute_seconds(runs), len({run.run_id for run in runs})
+    size, unit = next(
+        (size, unit) for size, unit in ((3600, "hours"), (60, "minutes"), (0, "seconds")) if seconds >= 2 * size
+    )
+    time = seconds / (size or 1)
+    hardware = " or ".join(dict.fromkeys(_hardware(run) for run in runs if run.status == "ok"))
+    yield (
+        f"All {counted(count, 'run')}{', tuning included,' * bool(analysis.manifest.studies)} took "
+        f"{time:,.{1 if time < 100 else 0}f} {unit} in sum{f', each on {hardware}' if hardware else ''}."
+    )
