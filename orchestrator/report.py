@@ -44,14 +44,14 @@ def _parser() -> argparse.ArgumentParser:
         type=names,
         default=[],
         metavar="A,B",
-        help="the metrics of the paper's table. The first is the one that the whole report judges; default: the space's",
+        help="the metrics of the paper's table. The whole report judges the first; default: the space's",
     )
     add(
         "--mode",
         type=_modes,
         default=[],
         metavar="max,min",
-        help="for each metric, whether its highest or its lowest value is best; default: what the space or its name says",
+        help="for each metric, whether its highest or its lowest value is best; default: by the space or its name",
     )
     add(
         "--spread",

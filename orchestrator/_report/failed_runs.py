@@ -71,7 +71,8 @@ def headline(analysis: Analysis) -> str:
     names, total = Names(analysis), counted(len(analysis.snapshot.finals), "final run")
     cells = list(dict.fromkeys(names.cell(analysis.design.code(run.levels)) for run in failed))
     verb = "diverged" if all(run.status == "diverged" for run in failed) else "failed"
+    where = cells[0] + (f" and {counted(len(cells) - 1, 'other cell')}" if cells[1:] else "")
     lost = listing([names.effect(effect) for effect in _without_verdict(analysis)], 2, "; ")
-    return f"{len(failed):,} of {total} {verb}, in {listing(cells, 2, '; ')}, which " + (
-        f"leaves no verdict for {lost}." if lost else "cost no verdict."
+    return f"{len(failed):,} of {total} {verb}, in {where}, " + (
+        f"so there is no verdict for {lost}." if lost else "and no verdict is withheld for that."
     )

@@ -91,7 +91,7 @@ class _Findings:
 
     def _failures(self, effect: Effect) -> str:
         own, other, ((factor, level),) = effect.failures, effect.reference_failures, effect.term
-        if not (own.failed or other.failed) or (effect.verdict != TOO_MANY_FAILURES and own.share == other.share):
+        if effect.verdict != TOO_MANY_FAILURES and own.share <= other.share:
             return ""
         reference = "without it" if self.names.stands_alone(factor, level) else f"with {self.names.level(factor, 0)}"
         return (

@@ -16,7 +16,7 @@ _MOST_IDEAS = 24
 
 @dataclass(frozen=True)
 class Row:
-    idea: str  # empty below the first row of an idea
+    idea: str  # empty in the rows for its conditions
     where: str
     verdict: str
     text: str
@@ -45,16 +45,14 @@ def forest(analysis: Analysis) -> Forest:
     def place(value: float) -> float:
         return round(2 + 96 * (value - min(every)) / (max(every) - min(every)), 2) if any(every) else 50
 
-    rows = [
-        Row(
-            names.comparison(effect.term) if not idea.parts or effect is idea.parts[0] else "",
-            names.where(effect.within) if effect.within else "",
-            effect.verdict,
-            units.change(effect).replace(units.points, "", 1) if values(effect) else "",
-            list(map(place, values(effect))),
-        )
-        for idea, effect in shown
-    ]
+    rows = []
+    for idea, effect in shown:
+        name = names.comparison(effect.term)
+        if idea.parts and effect is idea.parts[0]:
+            rows.append(Row(name, "", "", "", []))
+        text = units.change(effect).replace(units.points, "", 1) if values(effect) else ""
+        where = names.where(effect.within) if idea.parts else ""
+        rows.append(Row("" if where else name, where, effect.verdict, text, list(map(place, values(effect)))))
     better = "higher" if analysis.scale.sign > 0 else "lower"
     heading = f"{units.change_heading(f'Change in {names.metric}')}; {better} is better"
     return Forest(rows, place(0), heading, max(0, len(found) - _MOST_IDEAS))

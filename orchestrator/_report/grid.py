@@ -99,7 +99,8 @@ class _Grid:
             ]
             found = grouping(analysis, self.down + self.across)
         assert found is not None
-        self.hidden, by_top = found.sentence, defaultdict(dict)
+        self.hidden = found.sentence
+        by_top: dict[Code, dict[Code, list[Code]]] = defaultdict(dict)
         for key, codes in sorted(found.members.items()):
             by_top[key[len(self.down) :]][key[: len(self.down)]] = codes
         self.sides = sorted({side for cells in by_top.values() for side in cells})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from orchestrator._report import failed_runs, method
 from orchestrator._report.findings import NOTHING_YET
@@ -51,7 +52,7 @@ def _named(names: Names, found: list[Idea]) -> dict[str, list[str]]:
     return by_verdict
 
 
-def _sentence(names: Names, found: list[Idea], verbs: dict[str, tuple[str, ...]]) -> str:
+def _sentence(names: Names, found: list[Idea], verbs: Mapping[str, tuple[str, ...]]) -> str:
     named = _named(names, found)
     clauses = [f"{listing(own, _MOST_NAMED)} {verbs[v][len(own) > 1]}" for v in verbs if (own := named[v])]
     return f"{'; '.join(clauses)}." if clauses else ""

@@ -98,7 +98,7 @@ def _test(analysis: Analysis) -> Iterator[str]:
         yield "They include the uncertainty of tuning, as a Gaussian process over the trials estimates it."
     yield "We call a difference significant only after Holm's correction, at a family-wise error rate of 5%."
     if margin:
-        yield f"We call it negligible if two one-sided tests show it to be below {margin * units.factor:g}{units.points}."
+        yield f"It is negligible if two one-sided tests show it to be below {margin * units.factor:g}{units.points}."
 
 
 def _hardware(run: Record) -> str:

@@ -94,7 +94,8 @@ class Names:
 
     def stands_alone(self, factor: int, index: int) -> bool:
         """Whether its effect is plainly that of having it, so that the other side needs no name."""
-        return self.is_switch(factor) or self.removed(factor, index) is not None
+        is_added = _is_off(self._design.level(factor, 0)) and not self._design.is_variant(factor)
+        return is_added or self.removed(factor, index) is not None
 
     def comparison(self, term: Term) -> str:
         """`matching network against prototypical network`, or for an interaction `A × B`."""

@@ -27,7 +27,7 @@ from search_spaces import dump, spelled
 
 _SOURCE = Path(__file__).with_name("page_source")
 _SCRIPTS = ("view", "tables", "search", "cells", "chart", "compare", "plot", "start")
-_MOST_COLUMNS = 9  # of numbers, side by side
+_MOST_COLUMNS = 12  # side by side
 _ORIGINS = {
     "objective_name": "objective",
     "code_version": "code version",
@@ -103,7 +103,7 @@ def render(
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["with_code"] = _with_code
-    environment.filters["blocks"] = lambda table: table.blocks([1] * len(table.header), _MOST_COLUMNS)
+    environment.filters["blocks"] = lambda table: table.blocks([1] * len(table.header), _MOST_COLUMNS - table.labels)
     environment.tests["finite"] = lambda value: value is not None and math.isfinite(value)
     snapshot = analysis.snapshot
     page = environment.get_template("page.html").render(

@@ -94,13 +94,12 @@ def learning_curves(analysis: Analysis) -> Drawn:
         return None
     names, units, scale = Names(analysis), curve_units(curves), analysis.scale_of(curves.metric)
     factors = analysis.design.varied(conditions=False) or list(range(len(analysis.design.sizes)))[:1]
-    groups = []
+    groups: list[tuple[int, dict[int, np.ndarray]]] = []
     for factor in factors[:_MOST_PANELS]:
-        by_level = _by_level(analysis, factor)
-        along = (
-            _along(curves, [dict.fromkeys(codes, 1 / len(codes)) for codes in by_level.values()]) if by_level else []
-        )
-        if lines := {level: line for level, line in zip(by_level, along, strict=True) if _is_known(line)}:
+        if not (cells := _by_level(analysis, factor)):
+            continue
+        along = _along(curves, [dict.fromkeys(codes, 1 / len(codes)) for codes in cells.values()])
+        if lines := {level: line for level, line in zip(cells, along, strict=True) if _is_known(line)}:
             groups.append((factor, lines))
     if not groups:
         return None

@@ -46,12 +46,14 @@ def _score(analysis: Analysis, winner: Code) -> str:
     units, names, baseline = Units.reported(analysis), Names(analysis), analysis.design.baseline_of(winner)
     own, other = (mean_of(analysis.values(code, analysis.metric), analysis.scale) for code in (winner, baseline))
     noise = f" {units.interval(own)}" if not math.isnan(own.ci_low) else ", from one seed" if own.n == 1 else ""
-    failures = Failures.of(analysis.runs, [winner])
+    failures, condition = Failures.of(analysis.runs, [winner]), analysis.design.condition(winner)
+    where = f" {names.where(condition)}" if condition else ""
+    other_name = names.choices(tuple(enumerate(baseline))) if analysis.design.variants else "The baseline"
     return joined(
-        f"The best cell on {names.select} is: {names.cell(winner)}.",
+        f"The best cell on {names.select}{where} is: {names.choices(tuple(enumerate(winner)))}.",
         f"It fails in {runs_text(failures)}." if failures.failed else "",
         f"Its {names.metric} is {units.number(own.mean)}{units.percent}{noise}.",
-        f"The baseline has {units.number(other.mean)}{units.percent}." if baseline != winner and other.n else "",
+        f"{other_name} has {units.number(other.mean)}{units.percent}." if baseline != winner and other.n else "",
     )
 
 

@@ -71,7 +71,7 @@ class Space(Section):
     )
     variants: dict[Text, Variant] = Field(
         {},
-        description="named rows, each with the settings in which it differs from `fixed`; they form the factor variant. "
+        description="named rows, with the settings in which each differs from `fixed`. They form the factor variant. "
         "A value such as {low: 1, high: 9} is tuned, and n/a leaves a setting out",
     )
     ablate: list[Any] = Field(

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Discriminator, Tag
 
 from search_spaces._space.sections import Param
-from search_spaces._space.values import Text, Value, label, listed, same, spelled
+from search_spaces._space.values import Text, Value, label, listed, lower_keys, same
 
 VARIANT = "variant"  # the factor that they form
 FULL = "Full"  # the first row of `ablate`
@@ -69,12 +69,15 @@ def _ablated(values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str
     fixed = values.get("fixed") or {}
     if not isinstance(fixed, dict):
         raise ValueError("fixed: write `name: value` pairs here")
+    tune = values.get("tune")
+    tuned = (lower_keys(tune).get("params") if isinstance(tune, dict) else None) or {}
     for name, off in removing.items():
-        if off is False and fixed.get(name, True) is not True:
+        if off is False and (name in tuned or fixed.get(name, True) is not True):
             raise ValueError(
-                f"ablate: {name} is {spelled(fixed[name])} under `fixed`, and no switch that is on. Give the value "
-                f"that removes it, as in `ablate: [{name}: 0]`"
+                f"ablate: {name} is no switch that is on. Give the value that removes it, as in `ablate: [{name}: 0]`"
             )
+        if off is not False and name not in fixed and name not in tuned:
+            raise ValueError(f"ablate: {name} has no value in {FULL}. Give it one under `fixed`, or tune it")
     switches = {name: True for name, off in removing.items() if off is False}
     names = values.get("labels") if isinstance(values.get("labels"), dict) else {}
     rows = {f"w/o {_shown(name, names or {})}": {name: off} for name, off in removing.items()}

@@ -4,7 +4,7 @@ import pytest
 
 from fewsweep_io.errors import InputError
 from orchestrator import analysis
-from orchestrator._report import page
+from orchestrator._report import methods_section
 from tests.orchestrator.fixtures import simulate, sweep_in, write_space
 from tests.released.photographs import write_photographs
 
@@ -20,12 +20,11 @@ def test_a_validation_metric_without_validation_classes_is_refused_in_planning(t
     assert len(simulate(write_space(tmp_path, **space, metric={"select": "test_top1"}), *data)) == 2
 
 
-def test_the_total_time_counts_a_shared_training_once(tmp_path, monkeypatch):
+def test_the_total_time_counts_a_shared_training_once(tmp_path):
     data = ("--data", str(write_photographs(tmp_path / "photos")))
     simulate(write_space(tmp_path, **FEW_SHOT, fixed={**SMALL, "steps": 30, "reports": 1}), *data)
     found = analysis.load(tmp_path / "out")
     trained, scored = sorted(found.snapshot.current, key=lambda run: run.started_at)
-    monkeypatch.setattr(page, "duration", float)
-    ((_, _, total, _),) = page._costs(found)
+    total = methods_section.compute_seconds(found.snapshot.current)
     assert trained.shared_seconds is None and 0 < scored.shared_seconds < scored.seconds
     assert total == pytest.approx(sum(run.finished_at - run.started_at for run in (trained, scored)), abs=0.02)

@@ -1,4 +1,8 @@
+import math
 import random
+import re
+import shutil
+import subprocess
 
 import pytest
 
@@ -6,11 +10,14 @@ from orchestrator import analysis, report
 from orchestrator._terminal.summary import summary
 from tests.orchestrator.fixtures import SEARCH, simulate, write_space
 
+needs_latex = pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX")
 NASTY = "a$b_%&<i>#"
 LEVELS = ["<img src=x onerror=window.hacked=1>", "=SUM(A1)", r"\end{table}$^~", '[ρ é 鳥] | *x*\n--"\x07']
 # The right edge of everything that shows, apart from what scrolls sideways on purpose.
 RIGHT_EDGE = """Math.max(...[...document.querySelectorAll("body *")]
     .filter(element => !element.closest(".wide > *")).map(element => element.getBoundingClientRect().right))"""
+FIGURE_EDGE = """Math.max(...[...document.querySelectorAll("figure img, .chart svg, .forest .row > *")]
+    .map(element => element.getBoundingClientRect().right))"""
 
 
 def train(settings, run):
@@ -49,6 +56,65 @@ def large(tmp_path_factory):
     simulate(write_space(folder, factors=factors, labels=labels, title="Which learner?"), train=train)
     assert report.main([str(folder / "out")]) == 0
     return folder / "out"
+
+
+def study(settings, run):
+    """Four parts, three other methods and three corpora. One run of `w/o warmup` diverges on the tweets."""
+    rng = random.Random(repr((sorted(settings.items()), run.seed)))
+    score = {"news": 70, "reviews": 80, "tweets": 60}[settings["corpus"]] + rng.gauss(0, 0.2)
+    if settings["model"] == "net":
+        score += 3 * settings["mixup"] + 2 * settings["warmup"] - (math.log10(settings["lr"]) + 2) ** 2 / 10
+        score += settings["ema"] * (-2 if settings["corpus"] == "tweets" else 2) - 10 * settings["dropout"]
+    else:
+        score -= {"svm": 4, "knn": 9, "tree": 12}[settings["model"]]
+    study.doomed = getattr(study, "doomed", None)
+    if run.phase == "final" and settings["corpus"] == "tweets" and settings.get("warmup") is False:
+        study.doomed = study.doomed or run.seed
+    for step in range(1, 9):
+        run.report(step, val_f1=score - 10 * 0.2**step)
+    return {
+        "val_f1": math.nan if run.seed == study.doomed else score + rng.gauss(0, 0.1),
+        "test_f1": score - 1,
+        "latency_ms": rng.gauss(10 + 5 * (settings["model"] == "net"), 0.2),
+    }
+
+
+@pytest.fixture(scope="package")
+def variants(tmp_path_factory):
+    folder, no_net = tmp_path_factory.mktemp("variants"), dict.fromkeys(["mixup", "warmup", "ema", "lr"], "n/a")
+    write_space(
+        folder,
+        factors={"corpus": ["news", "reviews", "tweets"]},
+        conditions=["corpus"],
+        fixed={"model": "net", "dropout": 0.2},
+        ablate=["mixup", "warmup", "ema", {"dropout": 0}],
+        variants={
+            "SVM": {"model": "svm", "C": {"low": 0.1, "high": 10.0}, **no_net},
+            "k-NN": {"model": "knn", **no_net},
+            "Tree": {"model": "tree", **no_net},
+        },
+        tune={"sampler": "grid", "params": {"lr": {"choices": [1e-3, 1e-2, 1e-1]}}},
+        metric={"select": "val_f1", "report": "test_f1"},
+        labels={"test_f1": "test F1", "val_f1": "validation F1"},
+        seeds=6,
+    )
+    simulate(folder, train=study)
+    assert report.main([str(folder / "out"), "--metric", "test_f1,latency_ms", "--average"]) == 0
+    return folder / "out"
+
+
+def compile_latex(folder, files, options="", after=""):
+    """Fails if anything is wider or higher than its page. Returns the text of the pages."""
+    body = "\\clearpage\n".join(f"Text.\n\n\\input{{{path}}}\n" for path in files)
+    preamble = f"\\documentclass[{options}]{{article}}\\usepackage{{booktabs{',graphicx' * bool(after)}}}"
+    (folder / "paper.tex").write_text(f"{preamble}\\begin{{document}}\n{body}{after}\\end{{document}}")
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL
+    )
+    log = (folder / "paper.log").read_text(errors="replace")
+    assert done.returncode == 0, log[-1500:]
+    assert not re.findall(r"(?:Overfull|Float too large).*\n.*", log)
+    return subprocess.check_output(["pdftotext", "-layout", folder / "paper.pdf", "-"], text=True)
 
 
 def said(out, *options):

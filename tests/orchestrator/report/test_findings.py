@@ -10,6 +10,7 @@ from scipy import stats
 
 from learners.objective import few_shot
 from orchestrator import InputError, analysis, compare, export, report
+from orchestrator._report.findings import findings
 from tests.orchestrator.fixtures import SEARCH, numbers, simulate, write_space
 from tests.orchestrator.planning.hooked import with_hooks
 from tests.orchestrator.report.conftest import said
@@ -26,7 +27,7 @@ def swept(folder, score, *arguments, noise=0.002, **space):
             run.report(step, val_top1=(truth(step / 10) if callable(truth) else truth) + rng.gauss(0, noise / 10))
         value = truth(1) if callable(truth) else truth
         test = value + rng.gauss(0, noise)
-        return {"val_top1": value + rng.gauss(0, noise), "test_top1": test, "test_loss": 1 - test, "flops": test}
+        return {"val_top1": value + rng.gauss(0, noise), "test_top1": test, "test_loss": 1 - test, "volume": test}
 
     simulate(write_space(folder, **{"factors": SWITCHES, "seeds": 5, **space}), *arguments, train=train)
     return folder / "out"
@@ -35,7 +36,44 @@ def swept(folder, score, *arguments, noise=0.002, **space):
 def test_an_interaction_is_stated_in_the_place_of_the_average(tmp_path):
     text = said(swept(tmp_path, lambda s: 0.4 + 0.3 * s["b"] + s["a"] * (0.2 - 0.24 * s["b"])))
     assert re.search(r"- a helps without b \(\+(19|20)\.\d\d points \[.*?\]\) and hurts with it \(-[34]\.", text)
-    assert "a helps: " not in text and "(depends on b)" in text
+    assert "a helps: " not in text
+
+
+def test_a_part_whose_removal_costs_points_helps(variants):
+    found, text = findings(analysis.load(variants)), said(variants)
+    assert [line.split(":")[0].split(". ")[-1] for line in found["What helps"]] == ["mixup helps", "warmup helps"]
+    assert re.match(r"dropout hurts: it changes test F1 by -(1\.9|2\.0|2\.1)", found["What hurts"][0])
+    (depends,) = found["What depends on something else"]
+    assert re.match(
+        r"ema helps with corpus=news .*, helps with corpus=reviews .* and hurts with corpus=tweets", depends
+    )
+    assert "SVM, against Full, is worse" in text and "SVM" not in " ".join(found["What hurts"])
+    assert analysis.load(variants).compare("w/o mixup", "full").verdict.item() == "worse"
+
+
+def test_a_variant_is_no_removal_from_another_method(tmp_path):
+    rows = {"SVM": {"m": 0}, "Full": {}, "w/o a": {"a": False}}
+    out = swept(
+        tmp_path, lambda s: 0.2 + 0.3 * s["m"] + 0.1 * s["a"], factors=None, variants=rows, fixed={"a": True, "m": 1}
+    )
+    assert "w/o a, against SVM, is better" in said(out) and "hurts" not in said(out)
+
+
+def test_the_steps_to_the_best_cell_name_their_condition(tmp_path):
+    def score(settings):
+        return 0.5 + 0.1 * settings["a"] + settings["b"] * (0.05 if settings["task"] == "x" else -0.05)
+
+    out = swept(tmp_path, score, factors={**SWITCHES, "task": ["x", "y"]}, conditions=["task"])
+    assert report.main([str(out)]) == 0
+    removals = pd.read_csv(out / "report/tables/removals.csv")
+    assert list(zip(removals.condition, removals.part, strict=True)) == [
+        ("task=x", "a"),
+        ("task=x", "b"),
+        ("task=y", "a"),
+    ]
+    assert "| task=y | a |" in (out / "report/tables/ladder.md").read_text()
+    assert set(analysis.load(out).ladder.condition) == {"task=x"}
+    assert "a helps: " in said(out) and "a helps with" not in said(out)
 
 
 def test_a_slow_starter_is_not_called_worse_anywhere(tmp_path):
@@ -52,7 +90,7 @@ def test_a_slow_starter_is_not_called_worse_anywhere(tmp_path):
 @pytest.mark.parametrize("seeds", [1, 3])
 def test_a_budget_that_is_too_short_names_the_space_that_settles_it(tmp_path, seeds):
     text = said(swept(tmp_path, lambda s: 0.8 - 0.21 * s["a"], seeds=seeds, too_short={"a": "confusable-converged"}))
-    assert "--space confusable-converged" in text and not re.search(r"2[01]\.\d\d", text.split("Average")[1])
+    assert "--space confusable-converged" in text and not re.search(r"2[01]\.\d\d", text.split("The best cell")[0])
 
 
 def test_an_undecided_effect_says_how_many_seeds_would_decide_it(tmp_path):
@@ -64,8 +102,8 @@ def test_a_loss_is_better_when_lower_and_an_unknown_direction_is_asked_for(tmp_p
     out = swept(tmp_path, lambda s: 0.5 + 0.1 * s["a"])
     assert analysis.load(out, "test_loss").effects.verdict[0] == "better"
     with pytest.raises(ValueError, match="Give --mode"):
-        said(out, "flops")
-    assert analysis.load(out, "flops", "min").effects.verdict[0] == "worse"
+        said(out, "volume")
+    assert analysis.load(out, "volume", "min").effects.verdict[0] == "worse"
 
 
 def test_a_cell_has_no_interval_beyond_the_range_and_none_without_variation(tmp_path):
@@ -86,7 +124,7 @@ def test_a_tie_on_validation_that_test_contradicts_is_explained(tmp_path):
 
     simulate(write_space(tmp_path, seeds=5, shared_seeds=True), train=train)
     text = said(tmp_path / "out")
-    assert "Ties are judged on val_top1" in text and "On test_top1, some of the tied cells do differ" in text
+    assert "On val_top1 it cannot be told from" in text and "On test_top1, some of those do differ" in text
 
 
 def test_a_condition_has_no_best_level(tmp_path, capsys):
@@ -101,7 +139,11 @@ def test_a_condition_has_no_best_level(tmp_path, capsys):
     assert (found.best, found.best_in({"shots": 5})) == ("shots=1,a=true", "shots=5,a=false")
     assert list(found.cells.cell[found.cells.best]) == ["shots=1,a=true", "shots=5,a=false"]
     assert list(found.effects_by_condition.verdict) == ["better", "worse"] and "shots=5" not in set(found.ladder.part)
-    assert "Best cells with shots=5" in text and "a helps with shots=1" in text and "shots=5, against" not in text
+    assert (
+        "best cell on val_top1 with shots=5" in text
+        and "a helps with shots=1" in text
+        and "shots=5, against" not in text
+    )
     assert export.main([str(out), "--to", str(tmp_path / "model")]) == 0
     assert "shots=1,a=true" in capsys.readouterr().out
     with pytest.raises(InputError, match="sets a condition"):

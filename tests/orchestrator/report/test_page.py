@@ -1,13 +1,17 @@
 """The page in Chromium."""
 
+import io
 import re
 import shutil
 import subprocess
 
+import pandas as pd
 import pytest
 
-from orchestrator import analysis
-from tests.orchestrator.report.conftest import LEVELS, RIGHT_EDGE
+from orchestrator import analysis, report
+from orchestrator._report import series
+from tests.orchestrator.fixtures import numbers, simulate, write_space
+from tests.orchestrator.report.conftest import FIGURE_EDGE, LEVELS, RIGHT_EDGE, compile_latex, needs_latex
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 
@@ -30,7 +34,10 @@ def opened(browser, tmp_path):
         shutil.copy(out / "report/index.html", tmp_path / "sent.html")
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 700})
-        page.on("request", lambda request: request.url.startswith(("data:", address)) or problems.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith(("data:", "blob:", address)) or problems.append(request.url),
+        )
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.goto(address)
@@ -45,14 +52,89 @@ def column(page, index):
     return page.locator(f"#cells-table tbody td:nth-child({index})").all_text_contents()
 
 
-def test_it_leads_with_findings_and_keeps_names_as_text(opened, out):
+def printed(page, folder):
+    page.pdf(path=folder / "printed.pdf", format="A4")
+    return subprocess.check_output(["pdftotext", "-layout", folder / "printed.pdf", "-"], text=True)
+
+
+def downloaded(page, selector):
+    with page.expect_download() as download:
+        page.locator(selector).evaluate("link => link.click()")
+    return download.value.path().read_bytes()
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_first_screen_is_a_picture_under_few_sentences(opened, variants, width):
+    page = opened(variants, width)
+    failures, claims, rivals, depends = page.locator("#headline li").all_inner_texts()
+    assert failures.startswith("1 of 144 final runs diverged, in w/o warmup (corpus=tweets)")
+    assert (claims, depends) == ("mixup and warmup help; dropout hurts.", "ema depends on corpus.")
+    assert rivals == "Full beats Tree, k-NN and SVM."
+    rows = page.locator("#effects-figure .row")
+    assert rows.first.bounding_box()["y"] < 400 and "hurts" not in rows.first.inner_text()
+    zero = rows.first.locator(".track").evaluate(
+        "e => e.getBoundingClientRect().left + parseFloat(getComputedStyle(e, '::before').left)"
+    )
+    for name, verdict, side in (("mixup", "better", 1), ("dropout", "worse", -1), ("corpus=tweets", "worse", -1)):
+        row = rows.filter(has_text=name).first
+        assert (
+            row.get_attribute("data-verdict") == verdict
+            and side * (row.locator(".dot").bounding_box()["x"] + 6 - zero) > 0
+        )
+    assert page.locator("h2").all_text_contents()[:2] == ["The table for the paper", "Failures"]
+    page.click("nav a:text('Cells')")
+    assert page.locator("nav").bounding_box()["y"] == 0 and 30 < page.locator("#cells").bounding_box()["y"] < 100
+
+
+def test_a_failed_run_is_named_in_its_row_with_all_that_is_known_of_it(opened, variants):
+    page, run = opened(variants), numbers(variants).query("status == 'diverged'").iloc[0]
+    page.fill("#search", "failed")
+    assert column(page, 1) == [
+        f"w/o warmup (corpus=tweets)Run {run.run_id[:8]} (seed {run.seed}, lr {run.lr}) diverged: {run.error}"
+    ]
+    page.click("#cells-table a")
+    entry = page.locator(f"#run-{run.run_id}")
+    assert entry.bounding_box()["y"] < 100 and entry.locator("a").get_attribute("href") == f"../logs/{run.run_id}.log"
+    assert "rests on the 5 runs that finished" in entry.inner_text()
+
+
+def test_every_metric_is_plotted_and_compared_within_one_condition(opened, variants):
+    page = opened(variants)
+    assert [page.inner_text(f"#name-{side}") for side in "ab"] == ["w/o dropout (corpus=news)", "Full (corpus=news)"]
+    latency = numbers(variants).query("phase == 'final' and variant == 'Full' and corpus == 'news'").latency_ms.mean()
+    assert f"{latency:.2f} [" in page.inner_text("#pair-scores tr:has-text('latency_ms') td:last-child")
+    page.select_option("#plot-x", "latency_ms")
+    assert page.locator("#plot-panels .chart").count() == 3 and page.locator("#plot-panels circle").count() == 24
+    assert f": {latency:.2f} [" in page.locator("#plot-panels title").first.text_content()
+    page.click("#cells-table tr[title='variant=SVM,corpus=tweets'] button.b")
+    assert "A and B differ in corpus" in page.inner_text("#difference")
+
+
+def test_a_plot_against_a_factor_has_the_points_of_the_command(opened, large):
+    page, made = opened(large), series.plot(analysis.load(large), "n", None)
+    expected = [f"{point.x[0]}: {point.y[0]:.2f}" for line in made.panels[""].values() for point in line]
+    assert page.locator("#plot-panels title").all_text_contents() == expected
+
+
+def test_caveats_use_labels_and_names_stay_text(opened, out, tmp_path):
+    space = write_space(
+        tmp_path / "own",
+        metric={"select": "val_top1", "report": "val_top1", "mode": "min"},
+        labels={"val_top1": "Accuracy"},
+    )
+    simulate(space)
+    assert report.main([str(space / "out")]) == 0
+    page = opened(space / "out")
+    assert "for Accuracy, whose" in (text := page.inner_text("#caveats")) and not re.search("`|val_top1", text)
+    assert page.inner_text("#caveats code") == "mode: min"
+
     page = opened(out)
     assert "b helps: it changes test_top1 by +" in page.inner_text("#findings")
-    for caveat in ("15 of 16 cells", "favours that level"):
+    for caveat in ("15 of the 16 planned cells", "favours that level"):
         assert caveat in page.inner_text("#caveats")
-    assert "matters" in page.inner_text("#parameters-table")
+    assert "matters" in page.text_content("#parameters-table")
     assert "window.hacked" in page.inner_text("#failures + details") and page.inner_text("#command") == "the command"
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
     assert all(any(level in name for name in column(page, 1)) for level in LEVELS[1:])
     page.fill("#search", "sum(")
     assert "4 of 16" in page.inner_text("#shown") and not page.evaluate("window.hacked")
@@ -65,8 +147,9 @@ def test_it_leads_with_findings_and_keeps_names_as_text(opened, out):
 
 def test_two_cells_get_the_interval_of_analysis_and_their_curves(opened, out):
     page, found = opened(out), analysis.load(out)
-    page.select_option("#cell-a", label="b")
-    page.select_option("#cell-b", label="c=10")
+    page.fill("#cell-a", "b")
+    page.press("#cell-a", "Enter")
+    page.click("#cells-table tr:has(td:text-is('c=10')) button.b")
     row = found.compare({"b": True}, {"c": 10}).iloc[0]
     expected = "{:+.2f} points, 95% interval [{:+.2f}, {:+.2f}]".format(*100 * row[["estimate", "ci_low", "ci_high"]])
     page.reload()
@@ -78,43 +161,104 @@ def test_every_table_and_figure_comes_out_of_the_one_file(opened, out):
     files = {path.name: path for folder in ("tables", "figures") for path in (out / "report" / folder).iterdir()}
     links = page.evaluate("[...document.querySelectorAll('a[download]')].map(link => link.download)")
     assert sorted(links) == sorted(files)
-    for name in ("effects.tex", "cells.csv", "effects.pdf", "curves.svg"):
-        with page.expect_download() as download:
-            page.click(f"a[download='{name}']")
-        assert download.value.path().read_bytes() == files[name].read_bytes()
-    page.click("#effects-files button")
-    page.wait_for_selector("#effects-files button:text('Copied')")
-    assert page.evaluate("navigator.clipboard.readText()") == files["effects.tex"].read_text()
+    for name in ("effects.tex", "cells.tex", "cells.csv", "grid.md", "methods.tex", "effects.pdf", "curves.svg"):
+        assert downloaded(page, f"a[download='{name}']") == files[name].read_bytes()
+    page.click("#grid-files button")
+    page.wait_for_selector("#grid-files button:text('Copied')")
+    assert page.evaluate("navigator.clipboard.readText()") == files["grid.tex"].read_text()
+    page.wait_for_selector("#grid-files button:text('Copy the LaTeX')")
+
+
+@needs_latex
+def test_a_filtered_and_sorted_table_is_downloaded_and_printed_as_it_is_shown(opened, large, tmp_path):
+    page = opened(large)
+    page.fill("#search", "Matching_network")
+    page.click("#cells-table th:nth-child(4)")
+    page.click("#more")
+    described = "Only 72 of 216 cells (search: Matching_network). Sorted by test_top1 (%), ascending."
+    frame = pd.read_csv(io.BytesIO(downloaded(page, "#cells-files [data-ending=csv]")))
+    assert set(zip(frame.learner, frame["view"], strict=True)) == {("mn", described)}
+    assert [f"{100 * mean:.2f}" for mean in frame["mean"]] == column(page, 4) and frame["mean"].is_monotonic_increasing
+    (tmp_path / "view.tex").write_bytes(downloaded(page, "#cells-files [data-ending=tex]"))
+    for text in (compile_latex(tmp_path, ["view.tex"]), printed(page, tmp_path).split("216 cells", 1)[1]):
+        assert "Only 72 of 216 cells" in " ".join(text.split())
+        assert re.findall(r"(\d+\.\d\d) +\[.*\] +2 +\d+\.\d$", text, re.MULTILINE) == column(page, 4)
 
 
 @pytest.mark.parametrize("width", [390, 1280])
-def test_no_column_is_out_of_sight(opened, out, width):
-    page = opened(out, width)
+@pytest.mark.parametrize("sweep", ["out", "variants"])
+def test_every_figure_is_whole_and_no_column_is_out_of_sight(opened, sweep, request, width):
+    page = opened(request.getfixturevalue(sweep), width)
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
-    assert page.evaluate(RIGHT_EDGE) <= width
-    assert page.locator("#effects-figure img").bounding_box()["width"] >= 648, "6.75 inches, for text of 8 points"
+    assert page.evaluate(RIGHT_EDGE) <= width and 100 < page.evaluate(FIGURE_EDGE) <= width
 
 
 def test_the_search_finds_what_was_typed(opened, large):
     page = opened(large)
-    assert page.title() == "Which learner?" and "Matching network mn: Attends." in page.inner_text(".terms")
+    assert page.title() == "Which learner?" and "Matching network mn: Attends." in " ".join(
+        page.text_content("#choices").split()
+    )
     counts = {"mn": 72, "learner=mn": 72, "Matching network": 72, "learner = MN, n=1": 8, "learner=mn,n=1,m=2": 1}
     for typed, count in {**counts, "best": 1, "baseline": 1, "nothing": 0}.items():
         page.fill("#search", typed)
-        assert len(column(page, 1)) == count, typed
+        assert page.inner_text("#shown") == f"{count} of 216 cells", typed
+
+
+def test_the_search_understands_negation_and_several_levels(opened, tmp_path):
+    labels = {
+        "cov_pool": {"name": "Covariance pooling", "levels": {"false": "Average pooling"}},
+        "fold": "Batch folding",
+    }
+    factors = {"cov_pool": [False, True], "fold": [False, True], "where": ["none", "few", "all"]}
+    simulate(write_space(tmp_path, factors=factors, labels=labels, seeds=1))
+    assert report.main([str(tmp_path / "out")]) == 0
+    page = opened(tmp_path / "out")
+    cells = analysis.load(tmp_path / "out").levels
+    for typed, query in {
+        "no covariance pooling": "not cov_pool",
+        "average pooling": "not cov_pool",
+        "batch folding covariance pooling": "fold and cov_pool",
+        "w/o cov_pool and with Batch folding": "fold and not cov_pool",
+        "few, all, no fold": "where != 'none' and not fold",
+        "without where": "where == 'none'",
+    }.items():
+        page.fill("#search", typed)
+        found = page.locator("#cells-table tbody tr").evaluate_all("rows => rows.map(row => row.title)")
+        assert sorted(found) == sorted(cells.query(query).index), typed
+    assert "this pair has no interval" in page.inner_text("#difference")
+
+
+def test_an_address_opens_its_comparison_and_back_undoes_a_choice(opened, large):
+    page = opened(large, 390)
+    first = page.inner_text("#name-a")
+    page.fill("#cell-a", "matching network n=3 m=5")
+    page.click("#offers-a button")
+    assert page.inner_text("#name-a") == "Matching network + n=3 + m=5"
+    shared = opened(large)
+    shared.goto("about:blank")
+    shared.goto(page.url)
+    assert (
+        shared.inner_text("#name-a") == page.inner_text("#name-a")
+        and 0 < shared.locator("#compare").bounding_box()["y"] < 100
+    )
+    page.go_back()
+    page.wait_for_selector(f"#name-a:text-is('{first}')")
 
 
 def test_the_view_survives_leaving_and_scrolling(opened, large):
     page = opened(large)
+    page.click("#more")
     page.locator("#cells-table tbody tr").nth(150).scroll_into_view_if_needed()
-    assert page.locator("#cells-table th").first.bounding_box()["y"] == pytest.approx(0, abs=1)
+    assert page.locator("#cells-table th").first.bounding_box()["y"] == pytest.approx(
+        page.locator("nav").bounding_box()["height"], abs=1
+    )
     page.locator("#filters select").first.evaluate("s => { s.value = '2'; s.dispatchEvent(new Event('change')) }")
     assert 0 < page.locator("#cells-table tbody tr").first.bounding_box()["y"] < 700
     filtered, address = column(page, 1), page.url
     assert len(filtered) == 72
     page.goto("about:blank")
     page.go_back()
-    assert column(page, 1) == filtered and page.locator("#filters select").first.input_value() == "2"
+    assert column(page, 1) == filtered[:40] and page.locator("#filters select").first.input_value() == "2"
     shared = opened(large)
     shared.goto(address)
     shared.wait_for_selector("#shown:text('72 of 216')")
@@ -123,14 +267,22 @@ def test_the_view_survives_leaving_and_scrolling(opened, large):
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
 def test_print_has_every_cell_and_section(opened, large, tmp_path):
     page = opened(large)
-    assert len(column(page, 1)) == 200
-    page.pdf(path=tmp_path / "printed.pdf", format="A4")
-    text = subprocess.run(
-        ["pdftotext", "-layout", tmp_path / "printed.pdf", "-"], capture_output=True, text=True
-    ).stdout
-    cells = text.split("216 of 216 cells")[1].split("As a table for a paper")[0]
+    assert len(column(page, 1)) == 40
+    text = printed(page, tmp_path)
+    cells = text.split("216 of 216 cells")[1].split("Each cell's mean over")[0]
+    sheets = [sheet for sheet in cells.split("\f") if re.search(r"\] +2 ", sheet)]
+    assert len(sheets) > 2 and all(re.search("cell +marks", sheet) for sheet in sheets)
     assert len(re.findall(r"\] +2 +\d+\.\d$", cells, re.MULTILINE)) == 216, "each with its last column"
     assert "format_version" in text, "a section that was collapsed"
     headings = page.locator("h2").all_text_contents()
     assert not [sheet for sheet in text.split("\f") if sheet.strip().split("\n")[-1].strip() in headings]
-    assert len(column(page, 1)) == 200
+    assert len(column(page, 1)) == 40
+
+
+@needs_latex
+def test_print_keeps_every_number_of_the_papers_table_whole(opened, variants, tmp_path):
+    text = printed(opened(variants), tmp_path).split("The table for the paper")[1].split("Mean ±")[0]
+    table = "".join(
+        line for line in (variants / "report/tables/grid.md").read_text().split("\n")[2:] if line[:1] == "|"
+    )
+    assert sorted(re.findall(r"\d[\d.]*", text.split("Full", 1)[1])) == sorted(re.findall(r"\d[\d.]*", table))

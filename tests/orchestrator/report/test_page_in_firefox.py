@@ -1,6 +1,7 @@
 """The page in Firefox, through Mozilla's own driver. test_page.py goes further, in Chromium."""
 
 import base64
+import re
 import shutil
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 
 from orchestrator import analysis
 from tests.orchestrator.fixtures import wait_for
-from tests.orchestrator.report.conftest import RIGHT_EDGE
+from tests.orchestrator.report.conftest import FIGURE_EDGE, RIGHT_EDGE
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not FIREFOX, reason="needs Firefox")]
@@ -66,35 +67,49 @@ def rows(firefox):
 
 def test_a_search_survives_leaving_and_every_cell_is_printed(firefox, large):
     firefox.navigate((large / "report/index.html").as_uri())
-    assert rows(firefox) == 200
+    assert rows(firefox) == 40
     pdf = base64.b64decode(firefox._send_message("WebDriver:Print", {}, key="value"))
     assert b"216 of 216 cells" in subprocess.check_output(["pdftotext", "-", "-"], input=pdf)
-    find(firefox, "#search").send_keys("learner=mn")
-    assert rows(firefox) == 72
+    find(firefox, "#search").send_keys("learner=mn n=1")
+    assert rows(firefox) == 8
     firefox.navigate("about:blank")
     firefox.go_back()
-    assert rows(firefox) == 72 and find(firefox, "#search").get_property("value") == "learner=mn"
+    assert rows(firefox) == 8 and find(firefox, "#search").get_property("value") == "learner=mn n=1"
 
 
 def test_two_cells_are_compared_and_a_table_is_downloaded(firefox, out, downloads):
     firefox.navigate((out / "report/index.html").as_uri())
     for side, name in (("a", "b"), ("b", "c=10")):
-        firefox.find_element("xpath", f"//select[@id='cell-{side}']/option[.='{name}']").click()
+        find(firefox, f"#cell-{side}").send_keys(name)
+        firefox.find_element("xpath", f"//div[@id='offers-{side}']/button[.='{name}']").click()
     row = analysis.load(out).compare({"b": True}, {"c": 10}).iloc[0]
     assert f"{100 * row.estimate:+.2f} points" in find(firefox, "#difference").text
-    find(firefox, "a[download='effects.tex']").click()
-    saved, table = downloads / "effects.tex", (out / "report/tables/effects.tex").read_bytes()
+    find(firefox, "a[download='grid.tex']").click()
+    saved, table = downloads / "grid.tex", (out / "report/tables/grid.tex").read_bytes()
     wait_for(lambda: saved.exists() and saved.read_bytes() == table)
 
 
-def test_no_column_is_out_of_sight_on_a_phone(firefox, out, tmp_path):
+def test_the_papers_table_a_third_metric_and_a_diverged_run_are_printed(firefox, variants):
+    firefox.navigate((variants / "report/index.html").as_uri())
+    pdf = base64.b64decode(firefox._send_message("WebDriver:Print", {}, key="value"))
+    text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=pdf).decode()
+    table = "".join(
+        line for line in (variants / "report/tables/grid.md").read_text().split("\n")[2:] if line[:1] == "|"
+    )
+    assert set(re.findall(r"\d[\d.]*", table)) <= set(re.findall(r"\d[\d.]*", text.split("Mean ±")[0]))
+    assert "1 of 144 final runs diverged" in text and "latency" in text and re.search("cell +marks", text)
+
+
+@pytest.mark.parametrize("sweep", ["out", "variants"])
+def test_every_figure_is_whole_and_no_column_is_out_of_sight_on_a_phone(firefox, sweep, request, tmp_path):
     """In a frame, since a window cannot be so narrow."""
-    shutil.copy(out / "report/index.html", tmp_path)
+    shutil.copy(request.getfixturevalue(sweep) / "report/index.html", tmp_path)
     (tmp_path / "phone.html").write_text('<iframe src="index.html" width="390" height="700"></iframe>')
     firefox.navigate((tmp_path / "phone.html").as_uri())
     firefox.switch_to_frame(0)
     firefox.execute_script("document.querySelectorAll('details').forEach(details => details.open = true)")
     assert 300 < firefox.execute_script(f"return {RIGHT_EDGE}") <= 390
+    assert 300 < firefox.execute_script(f"return {FIGURE_EDGE}") <= 390
 
 
 def test_an_error_in_the_console_would_be_seen(browser, tmp_path):

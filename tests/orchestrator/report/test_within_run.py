@@ -4,9 +4,9 @@ import re
 
 import pandas as pd
 
-from orchestrator import report
+from orchestrator import analysis, report
+from orchestrator._terminal.summary import leaders
 from tests.orchestrator.fixtures import simulate, write_space
-from tests.orchestrator.report.conftest import said
 
 OBJECTIVE = """
 def train(settings, run):
@@ -18,6 +18,10 @@ def prepare(data, settings):
 
 train.prepare = prepare
 """
+
+
+def said(out, *metric):
+    return " ".join(" ".join(leaders(analysis.load(out, *metric))).split())
 
 
 def swept(folder, hook):
