@@ -17,7 +17,7 @@ from orchestrator._statistics.design import Condition
 from orchestrator._statistics.runs import design_of
 from orchestrator._storage.ids import digest
 from orchestrator._storage.manifest import Meanings
-from orchestrator._storage.records import Record, Settings
+from orchestrator._storage.records import Record, Settings, is_timing
 from search_spaces import Param, Space, among, same_quantity
 
 
@@ -109,8 +109,8 @@ class Tuning:
     def _exchange_rate(self, studies: Sequence[Tuned], metric: str) -> float:
         """How far this metric moves when the selection metric moves by 1.
 
-        It is the ratio of their spreads among each study's better trials. Where those lack anything like the reported
-        metric, the final runs tell. Tuning is taken not to move a metric that only the final runs have.
+        It is the ratio of their spreads among each study's better trials. Where those lack anything like this
+        metric, the final runs tell, if it is a score. Tuning is taken not to move a time, or a metric of unknown kind.
         """
         select, sign = self._space.metric.select, 1 if self._space.metric.mode == "max" else -1
         if metric == select:
@@ -124,8 +124,9 @@ class Tuning:
         for name in sorted(alike, key=lambda name: name != metric):
             if (ratio := _ratio_of_spreads(better, select, name)) is not None:
                 return ratio
-        is_reported = metric == self._space.metric.report
-        return (_ratio_of_spreads([finals], select, metric) or 0) if is_reported else 0
+        stated = self._space.metric
+        is_score = metric == stated.report or (stated.mode_of(metric) and not is_timing(metric))
+        return (_ratio_of_spreads([finals], select, metric) or 0) if is_score else 0
 
 
 def _fits(run: Record, params: Mapping[str, Param]) -> bool:

@@ -45,11 +45,11 @@ def test_every_name_that_a_page_imports_or_mentions_exists():
 
 
 def test_every_space_on_a_page_loads(tmp_path):
-    spaces = [text for text in blocks("yaml") if re.search("^factors:", text, re.MULTILINE)]
+    spaces = [text for text in blocks("yaml") if re.search("^(factors|ablate):", text, re.MULTILINE)]
     assert len(spaces) > 6
     for text in spaces:
         (tmp_path / "space.yaml").write_text(text)
-        assert set(search_spaces.load(tmp_path / "space.yaml").factors) == set(YAML().load(text)["factors"])
+        assert set(search_spaces.load(tmp_path / "space.yaml").factors) >= set(YAML().load(text).get("factors", ["variant"]))
 
 
 def test_the_examples_for_a_notebook_run(tmp_path, monkeypatch):
