@@ -19,9 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from fewsweep_io.cache import cache_root
+from fewsweep_io.cache import cache_lock, cache_root
 from fewsweep_io.errors import InputError
 from learners._data.catalogue import Catalogue
 from learners._data.copies import THUMBNAIL, Copies, find_copies
@@ -40,7 +39,7 @@ def decoded(source: Source, image_size: int) -> Path:
     folder = cache_root() / "datasets" / key
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
+        with cache_lock(folder.with_suffix(".lock")) as check_lock:
             if not folder.exists():
                 print(f"Decoding {source.name} at {image_size} px (once) …", file=sys.stderr, flush=True)
                 partial = folder.with_suffix(".partial")
@@ -48,6 +47,7 @@ def decoded(source: Source, image_size: int) -> Path:
                 classes, chunks = source.read(image_size)
                 paths = _decode_all(chunks, partial, _usable_cores() if source.parallel else 1)
                 _merge(source, image_size, classes, paths, partial / "merged")
+                check_lock()
                 (partial / "merged").rename(folder)
                 shutil.rmtree(partial)
     return folder

@@ -15,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 from rich.console import Console
 from rich.progress import Progress
 
+from fewsweep_io.cache import cache_lock
 from learners._config.settings import Settings
 from learners._data.cache import pixel_array
 from learners._data.catalogue import Catalogue
@@ -46,7 +46,7 @@ class FeatureCache:
         key = ascii((_REVISION, s.backbone, sorted(s.options("backbone").items()), weights_hash(s), mirrored))
         self.folder = folder / ".features" / hashlib.sha256(key.encode()).hexdigest()[:24]
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._shapes, self._lock = encoded_shapes(s), FileLock(self.folder / "lock")
+        self._shapes, self._lock = encoded_shapes(s), self.folder / "lock"
         self._opened: dict[Kind, tuple[np.ndarray, np.ndarray]] = {}
         self._encoder: Encoder | None = None
 
@@ -84,7 +84,7 @@ class FeatureCache:
         if kind not in self._opened:
             shape, blocks = (len(self._pixels), *self._shapes[kind]), len(self._bounds) - 1
             flags, rows = self.files([kind])
-            with self._lock:
+            with cache_lock(self._lock):
                 if not (rows.exists() and flags.exists() and flags.stat().st_size == blocks):
                     flags.unlink(missing_ok=True)
                     for path, size in ((rows, 4 * int(np.prod(shape))), (flags, blocks)):
@@ -97,8 +97,9 @@ class FeatureCache:
         # Vectors are small, so they are kept whoever asked.
         kinds = [kind for kind in self._shapes if kind in kinds or kind != "map"]
         start, end = self._bounds[block : block + 2].tolist()
-        with self._lock:
-            if not (kinds := [kind for kind in kinds if not self._open(kind)[1][block]]):
+        filled = {kind: self._open(kind)[1] for kind in kinds}  # which takes the lock too
+        with cache_lock(self._lock):
+            if not (kinds := [kind for kind in kinds if not filled[kind][block]]):
                 return
             self._encoder = self._encoder or Encoder(self._s).to(self._device)
             pixels = torch.tensor(self._pixels[start:end], device=self._device)

@@ -16,9 +16,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 
-from fewsweep_io.cache import cache_root
+from fewsweep_io.cache import cache_lock, cache_root
 from orchestrator._planning.project import MANY_FILES, looks_like_output, sampled_hash
 from orchestrator._running.context import Context
 from orchestrator._running.workspace import remove
@@ -94,7 +93,7 @@ class Downloads:
         variant = folder / digest([[str(file.relative_to(path)), _hash(file)] for file in files])
         with contextlib.suppress(OSError):  # without a cache, every run makes its own
             variant.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / "lock"):
+            with cache_lock(folder / "lock"):
                 (folder / "path").write_bytes(name)
                 if not _suits(variant, job):
                     maker = {"levels": digest(_fixed(job)), "is_sure": is_sure, "conditions": _conditions(job)}

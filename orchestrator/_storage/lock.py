@@ -1,85 +1,65 @@
-"""One sweep per output. A lock never outlives its holder by more than moments."""
+"""One sweep per output, among all the machines that can write to it."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
-import threading
-import time
-import uuid
+import sys
 from collections.abc import Callable, Iterator
 
-from filelock import FileLock, Timeout
-
 from fewsweep_io.errors import Halt, InputError
+from fewsweep_io.lease import NAME, DiskFiles, Held, Lease, Pace
 from orchestrator._storage.store import Store
 
-BEAT_SECONDS, STALE_SECONDS = 2.0, 12.0
+ON_A_DISK = Pace(beat=2, stale=20, look=0.2)
+REMOTE = Pace(beat=30, stale=100, look=2)  # where every request is paid for
+
+
+class _RemoteFiles:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def names(self) -> list[str]:
+        return list(filter(NAME.fullmatch, (name.removeprefix("locks/") for name in self._store.names("locks"))))
+
+    def read(self, name: str) -> bytes | None:
+        return self._store.read(f"locks/{name}")
+
+    def create(self, name: str, data: bytes) -> None:
+        self._store.write(f"locks/{name}", data)
+
+    def delete(self, name: str) -> None:
+        self._store.delete(f"locks/{name}")
+
+    def rewrite(self, name: str, data: bytes) -> bool:
+        if exists := self._store.stamp(f"locks/{name}")[1] is not None:
+            self.create(name, data)
+        return exists
 
 
 @contextlib.contextmanager
 def locked(store: Store) -> Iterator[Callable[[], None]]:
     """Yields a check to call now and then, which raises `Halt` if the lock was lost."""
-    with contextlib.ExitStack() as held:
-        try:
-            if store.folder is None:
-                check = held.enter_context(_lease(store))
-            else:
-                store.folder.mkdir(parents=True, exist_ok=True)
-                held.enter_context(FileLock(store.folder / ".lock", timeout=0))  # the kernel frees a dead holder's
-        except Timeout:
-            raise _busy(store) from None
-        except OSError as error:
-            raise InputError(f"{store.name} cannot be written to: {error}. Choose another --out.") from None
-        yield check if store.folder is None else lambda: None
+    pace = REMOTE if store.folder is None else ON_A_DISK
+    lease = Lease(_RemoteFiles(store) if store.folder is None else DiskFiles(store.folder / ".lock"), pace)
 
-
-def _busy(store: Store) -> InputError:
-    return InputError(
-        f"Another sweep is writing to {store.name}. Watch it with `python -m orchestrator.status {store.name}`, "
-        "stop it, or choose another --out."
-    )
-
-
-@contextlib.contextmanager
-def _lease(store: Store) -> Iterator[Callable[[], None]]:
-    """Each contender keeps rewriting a file of its own, and goes ahead once every other file has stopped changing.
-
-    That needs neither a conditional write nor agreeing clocks. Two that start together may both be refused.
-    """
-    own, released, lost = f"locks/{uuid.uuid4().hex}", threading.Event(), threading.Event()
-
-    def beat() -> None:
-        for count in itertools.count(1):
-            if released.wait(BEAT_SECONDS):
-                return
-            with contextlib.suppress(OSError):  # an outage of the store is met by whoever writes results
-                if store.read(own) is None:
-                    lost.set()
-                    return
-                store.write(own, str(count).encode())
+    def explain() -> None:
+        text = f"A sweep elsewhere has locked {store.name}. Waiting up to {pace.stale:g} s to see whether it lives."
+        print(text, file=sys.stderr, flush=True)
 
     def check() -> None:
-        if lost.is_set():
-            raise Halt(f"Another sweep took over {store.name} while this one was silent.")
+        if lease.is_lost():
+            raise Halt(f"Another sweep took over {store.name} while this one was silent, or its lock was deleted.")
 
-    store.write(own, b"0")
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
-    try:
-        others = {name: store.read(name) for name in store.names("locks") if name != own}
-        deadline = time.monotonic() + STALE_SECONDS
-        while others and time.monotonic() < deadline:
-            time.sleep(BEAT_SECONDS / 4)
-            now = {name: beats for name in others if (beats := store.read(name)) is not None}
-            if any(beats != others[name] for name, beats in now.items()):
-                raise _busy(store)
-            others = dict(now)
-        for name in others:
-            store.delete(name)
+    with contextlib.ExitStack() as held:
+        try:
+            if store.folder is not None:
+                store.folder.mkdir(parents=True, exist_ok=True)
+            held.enter_context(lease.held(wait=False, on_silence=explain))
+        except Held:
+            raise InputError(
+                f"Another sweep is writing to {store.name}. Watch it with `python -m orchestrator.status "
+                f"{store.name}`, stop it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(f"{store.name} cannot be written to: {error}. Choose another --out.") from None
         yield check
-    finally:
-        released.set()
-        heart.join()
-        with contextlib.suppress(OSError):
-            store.delete(own)

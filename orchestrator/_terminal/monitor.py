@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from orchestrator._running.ray.scheduler import Scheduler
 
 _FAILURES_SHOWN = 5
+_REMOTE_BEAT_SECONDS = 20  # since every request is paid for
 
 
 class _Every:
@@ -56,9 +57,10 @@ class Monitor(Observer):
         save_tables: Callable[[], object],
     ) -> None:
         self._scheduler, self._display, self._save_manifest = scheduler, display, save_manifest
+        self._save_tables, self._has_news, self._next_beat = save_tables, True, 0.0
         self._line, self._failed, self._saved_places = "", 0, self._places()
         self._runs: list[str] = []
-        self._chores = [_Every(0.5, self._show), _Every(2, self._beat), _Every(60, save_tables, first=60)]
+        self._chores = [_Every(0.5, self._show), _Every(2, self._beat), _Every(60, self._renew_tables, first=60)]
 
     def tick(self) -> None:
         for chore in self._chores:
@@ -66,6 +68,7 @@ class Monitor(Observer):
                 chore()
 
     def ended(self, job: Job, record: Record | None) -> None:
+        self._has_news |= record is not None
         if record is not None and record.failed:
             self._failed += 1
             if self._failed <= _FAILURES_SHOWN:
@@ -97,4 +100,11 @@ class Monitor(Observer):
         if (places := self._places()) != self._saved_places:
             self._save_manifest()
             self._saved_places = places
-        self._scheduler.store.save(HEARTBEAT, Heartbeat(time=time.time(), progress=self._line, runs=self._runs))
+        if (store := self._scheduler.store).folder or time.monotonic() >= self._next_beat:
+            store.save(HEARTBEAT, Heartbeat(time=time.time(), progress=self._line, runs=self._runs))
+            self._next_beat = time.monotonic() + _REMOTE_BEAT_SECONDS
+
+    def _renew_tables(self) -> None:
+        if self._has_news:
+            self._save_tables()
+            self._has_news = False

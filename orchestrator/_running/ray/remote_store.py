@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from fewsweep_io.cache import cache_root
+from fewsweep_io.cache import cache_lock, cache_root
 from orchestrator._planning.bundles import Bundle
 from orchestrator._planning.project import Project
 from orchestrator._running.context import Context
@@ -102,15 +101,16 @@ class RemoteStore:
         folder = cache_root() / "bundles" / bundle.key
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder.with_suffix(".lock")):
+            with cache_lock(folder.with_suffix(".lock")) as check_lock:
                 if not folder.exists():
-                    self._copy(bundle, folder)
+                    self._copy(bundle, partial := folder.with_suffix(".partial"))
+                    check_lock()
+                    partial.rename(folder)
         except OSError as error:
             raise StorageFault(f"{error}, in the cache of node {ray.util.get_node_ip_address()}") from None
         return folder / bundle.entry
 
-    def _copy(self, bundle: Bundle, folder: Path) -> None:
-        partial = folder.with_suffix(".partial")
+    def _copy(self, bundle: Bundle, partial: Path) -> None:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir()
         for name in bundle.names:
@@ -118,4 +118,3 @@ class RemoteStore:
             with (partial / name).open("wb") as file:
                 while file.write(self._call("chunk", bundle.root / name, file.tell())) == _CHUNK:
                     pass
-        partial.rename(folder)
