@@ -14,7 +14,7 @@ available_node_types:
       ImageId: ami-SET                  # SET
       SecurityGroupIds: [sg-SET]        # SET
       InstanceType: m6i.xlarge
-      IamInstanceProfile: {Name: fewsweep-head}
+      IamInstanceProfile: {Name: SET}   # SET
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3}}
     resources: {CPU: 0}                 # nothing trains on the head
@@ -25,7 +25,7 @@ available_node_types:
       SecurityGroupIds: [sg-SET]        # SET
       InstanceType: g5.xlarge           # one A10G and four CPUs, for four runs at once
       InstanceMarketOptions: {MarketType: spot}
-      IamInstanceProfile: {Name: fewsweep-worker}
+      IamInstanceProfile: {Name: SET}   # SET
       BlockDeviceMappings: *disk
     resources: {}                       # Ray looks up the instance type's
     min_workers: 0
@@ -38,9 +38,20 @@ auth:
   ssh_user: ubuntu
 auth_mode: token
 
+# Ray reads every file of a mount, even an excluded one. So the checkout is not mounted whole, with its .venv.
 file_mounts:
-  ~/fewsweep: .
-rsync_exclude: ["**/.git", "**/.venv"]
+  ~/fewsweep/pyproject.toml: pyproject.toml
+  ~/fewsweep/README.md: README.md
+  ~/fewsweep/cluster: cluster
+  ~/fewsweep/fewsweep_io: fewsweep_io
+  ~/fewsweep/learners: learners
+  ~/fewsweep/orchestrator: orchestrator
+  ~/fewsweep/search_spaces: search_spaces
+  ~/fewsweep/examples: examples
+  ~/fewsweep/benchmarks: benchmarks
+  ~/fewsweep/tests: tests
+  # ~/fewsweep/my_study: my_study       # add your own folders like this
+rsync_exclude: ["**/.git", "**/.venv", "**/__pycache__"]
 rsync_filter: [.gitignore]
 cluster_synced_files: [~/fewsweep-versions.txt]
 
@@ -52,7 +63,7 @@ initialization_commands:
     sudo DEBIAN_FRONTEND=noninteractive apt-get install -y -qq build-essential python3-dev python3-venv tmux &&
     exit 0; sleep 10; done; exit 1
 setup_commands: []                      # Ray's default would install a nightly Ray
-head_setup_commands:
+head_setup_commands:                    # SET: a line that makes your bucket the default for --out
   - bash ~/fewsweep/cluster/install.sh head
 worker_setup_commands:
   - bash ~/fewsweep/cluster/install.sh worker

@@ -11,8 +11,14 @@ Parameters:
     Type: String
     Description: The addresses that may log in, such as 203.0.113.7/32
   Image:
-    Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
-    Default: /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+    Type: String
+    Description: The machine image. The stack only remembers it, so that it stays the same
+  HeadName:
+    Type: String
+    Description: The name of the head's instance profile. All regions share one set of these names
+  WorkerName:
+    Type: String
+    Description: The same for the workers
 
 Resources:
   Group:
@@ -59,10 +65,10 @@ Resources:
               - {Effect: Allow, Action: "iam:PassRole", Resource: {"Fn::GetAtt": [WorkerRole, Arn]}}
   HeadProfile:
     Type: AWS::IAM::InstanceProfile
-    Properties: {InstanceProfileName: fewsweep-head, Roles: [{Ref: HeadRole}]}
+    Properties: {InstanceProfileName: {Ref: HeadName}, Roles: [{Ref: HeadRole}]}
   WorkerProfile:
     Type: AWS::IAM::InstanceProfile
-    Properties: {InstanceProfileName: fewsweep-worker, Roles: [{Ref: WorkerRole}]}
+    Properties: {InstanceProfileName: {Ref: WorkerName}, Roles: [{Ref: WorkerRole}]}
 
 Outputs:
   Image:

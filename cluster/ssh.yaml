@@ -12,9 +12,20 @@ auth:
   ssh_private_key: ~/.ssh/fewsweep      # EDIT: it is copied to the head, so use one that opens only these machines
 auth_mode: token
 
+# Ray reads every file of a mount, even an excluded one. So the checkout is not mounted whole, with its .venv.
 file_mounts:
-  ~/fewsweep: .
-rsync_exclude: ["**/.git", "**/.venv"]
+  ~/fewsweep/pyproject.toml: pyproject.toml
+  ~/fewsweep/README.md: README.md
+  ~/fewsweep/cluster: cluster
+  ~/fewsweep/fewsweep_io: fewsweep_io
+  ~/fewsweep/learners: learners
+  ~/fewsweep/orchestrator: orchestrator
+  ~/fewsweep/search_spaces: search_spaces
+  ~/fewsweep/examples: examples
+  ~/fewsweep/benchmarks: benchmarks
+  ~/fewsweep/tests: tests
+  # ~/fewsweep/my_study: my_study       # add your own folders like this
+rsync_exclude: ["**/.git", "**/.venv", "**/__pycache__"]
 rsync_filter: [.gitignore]
 cluster_synced_files: [~/fewsweep-versions.txt]
 

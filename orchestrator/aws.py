@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--ssh-from", required=True, type=_network, metavar="ADDRESS", help="your public IPv4 address, or a range")
     add("--region", metavar="NAME", help="such as eu-west-1. Default: the one in the cluster's file")
     add("--max-workers", type=int, choices=range(1, 1001), metavar="N", help="the most GPU machines to pay for at once")
+    add("--new-image", action="store_true", help="take AWS's newest machine image. `ray up` then replaces the head")
     add("--config", default="cluster.yaml", metavar="FILE", help="the cluster's file to fill in. Default: cluster.yaml")
     add("--yes", action="store_true", help="go ahead without asking")
     options = parser.parse_args(argv)

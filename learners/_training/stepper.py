@@ -19,6 +19,7 @@ from learners._networks.model import Embedder, seeded
 from learners._training.augmentation import mirrored_boxes, random_affine
 
 _MOMENTUM = 0.1  # of batch norm
+_MOST_COMPILATIONS = 1024
 
 
 @cache
@@ -26,7 +27,8 @@ def _feature_maps(mode: str) -> Callable[[Embedder, Tensor, bool], Tensor]:
     """One function for all of a worker's runs, so that those of one shape compile once."""
     if mode == "off":
         return Embedder.feature_maps
-    torch._dynamo.config.recompile_limit = 1024  # a sweep has many shapes and cells
+    # A sweep has many shapes and cells. Beyond either limit, PyTorch would go on uncompiled.
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = _MOST_COMPILATIONS
     return torch.compile(Embedder.feature_maps, mode="reduce-overhead" if mode == "graphs" else None)
 
 

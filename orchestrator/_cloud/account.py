@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, 
 from fewsweep_io.errors import Halt, InputError
 from orchestrator._cloud.config import ClusterConfig
 from orchestrator._cloud.costs import costs, quota_warnings
+from orchestrator._cloud.images import chosen_images
 
 STACK = "fewsweep"
 
@@ -35,16 +37,18 @@ def _prepare(config: ClusterConfig, options: argparse.Namespace) -> None:
     region, bucket = config.region, options.bucket
     account = boto3.client("sts", region).get_caller_identity()["Account"]
     s3, stacks = boto3.client("s3", region), boto3.client("cloudformation", region)
-    has_bucket, has_stack = _has_bucket(s3, bucket), _stack(stacks) is not None
+    has_bucket, stack = _has_bucket(s3, bucket), _stack(stacks)
+    has_stack, profiles = stack is not None, _profile_names(stack, region)
+    images = chosen_images(config.machines, region, _outputs(stack or {}).get("Image"), options.new_image)
     print(f"In the account {account}, region {region}, this will")
     print(f"  {'use the' if has_bucket else 'create the private'} S3 bucket {bucket}, for results")
     print(f"  {'update' if has_stack else 'create'} the CloudFormation stack {STACK}, which costs nothing. It holds")
     print(f"    a security group that lets only {options.ssh_from} log in")
-    print("    the role fewsweep-worker, which may use the bucket")
-    print("    the role fewsweep-head, which may also do anything in EC2, in order to start workers")
-    print(f"  write the region, the machine image and the security group into {config.path}")
+    print(f"    the role {profiles['worker']}, which may use the bucket")
+    print(f"    the role {profiles['head']}, which may also do anything in EC2, in order to start workers")
+    print(f"  write the region, the machine image, the security group, the roles and the bucket into {config.path}")
     print("It starts no machine. After `ray up` you pay for", *costs(config.machines, region), sep="\n  ")
-    for warning in quota_warnings(config.machines, region):
+    for warning in (*quota_warnings(config.machines, region), *_changes(config, images)):
         print(f"! {warning}")
     if not (options.yes or _agrees()):
         print("Nothing was created. Pass --yes to go ahead without the question.")
@@ -53,9 +57,34 @@ def _prepare(config: ClusterConfig, options: argparse.Namespace) -> None:
     if not has_bucket:
         place = {} if region == "us-east-1" else {"CreateBucketConfiguration": {"LocationConstraint": region}}
         s3.create_bucket(Bucket=bucket, **place)
-    outputs = _deploy(stacks, config.template, {"Bucket": bucket, "SshFrom": options.ssh_from}, has_stack)
-    config.save(outputs["Image"], outputs["SecurityGroup"])
-    print(f"Done. Start the cluster with `ray up {config.path}`, and give each sweep --out s3://{bucket}/NAME")
+    parameters = {"Bucket": bucket, "SshFrom": options.ssh_from, "Image": images[config.head.name]}
+    parameters |= {"HeadName": profiles["head"], "WorkerName": profiles["worker"]}
+    outputs = _deploy(stacks, config.template, parameters, has_stack)
+    config.save(images, profiles, outputs["SecurityGroup"], bucket)
+    print(f"Done. Start the cluster with `ray up {config.path}`. Its sweeps write to s3://{bucket}/ by default.")
+
+
+def _profile_names(stack: dict[str, Any] | None, region: str) -> dict[str, str]:
+    """By role. A stack keeps its names, since its machines use them. One without these parameters has no suffix."""
+    given = {entry["ParameterKey"]: entry["ParameterValue"] for entry in (stack or {}).get("Parameters", ())}
+    suffix = "" if stack else f"-{region}"
+    return {role: given.get(f"{role.title()}Name", f"{STACK}-{role}{suffix}") for role in ("head", "worker")}
+
+
+def _changes(config: ClusterConfig, images: dict[str, str]) -> Iterator[str]:
+    """What the new file means for a cluster that was started from the present one."""
+    if config.head.image is None:
+        return
+    if config.region != config.earlier_region:
+        yield (
+            f"{config.path} now describes {config.earlier_region}. If a cluster runs there, end it first with "
+            "`ray down`, or give --config a copy of the file."
+        )
+    elif images[config.head.name] != config.head.image:
+        yield (
+            f"The image changes from {config.head.image} to {images[config.head.name]}. If the cluster runs, the next "
+            "`ray up` offers to terminate its head."
+        )
 
 
 def _agrees() -> bool:
@@ -108,5 +137,8 @@ def _deploy(stacks: Any, template: str, parameters: dict[str, str], exists: bool
         events = stacks.describe_stack_events(StackName=stack_id)["StackEvents"]
         reasons = [event.get("ResourceStatusReason", "") for event in events if "FAILED" in event["ResourceStatus"]]
         raise Halt("\n  ".join([f"The stack {STACK} failed:", *(reasons or [str(error)])])) from None
-    outputs = stacks.describe_stacks(StackName=stack_id)["Stacks"][0]["Outputs"]
-    return {entry["OutputKey"]: entry["OutputValue"] for entry in outputs}
+    return _outputs(stacks.describe_stacks(StackName=stack_id)["Stacks"][0])
+
+
+def _outputs(stack: dict[str, Any]) -> dict[str, str]:
+    return {entry["OutputKey"]: entry["OutputValue"] for entry in stack.get("Outputs", ())}

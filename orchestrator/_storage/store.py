@@ -26,6 +26,8 @@ from orchestrator._storage.records import FORMAT_VERSION, CodeVersion, Proposal,
 from orchestrator._storage.text import encodable
 
 MANIFEST, HEARTBEAT, RESOLVED_SPACE = "sweep.json", "heartbeat.json", "resolved-space.yaml"
+RESULTS_VARIABLE = "FEWSWEEP_RESULTS"
+"""Names the folder or bucket that holds the outputs of sweeps without --out."""
 _PARTIAL = ".partial"
 _OWN_NAMES = {"runs", "proposals", "checkpoints", "trainings", "files", "report", "results.parquet", "curves.parquet"}
 

@@ -4,29 +4,48 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import re
-from pathlib import Path
 
 from fewsweep_io.errors import InputError
 from orchestrator._planning.plan import Plan
-from orchestrator._storage.store import MANIFEST, Store
+from orchestrator._storage.manifest import Manifest
+from orchestrator._storage.store import MANIFEST, RESULTS_VARIABLE, Store
 
 
 def default_out(plan: Plan, name: str, budget: str | None) -> str:
-    """Named after the data, unless a sweep of the same data under an earlier name has its folder there."""
+    """In $FEWSWEEP_RESULTS, unless the sweep has begun in results/, where it is without that variable."""
     data = list(plan.space.datasets) or [plan.datasets[0].name or ""]
-    out = Path("results", re.sub(r"[^\w.]+", "-", "-".join(filter(None, [name, *data, budget]))).strip("-"))
-    if out.exists() or not plan.datasets[0].name:
-        return str(out)
-    for path in sorted(out.parent.glob(f"*/{MANIFEST}")):
-        with contextlib.suppress(InputError, OSError):
-            if _is_for_the_same_data(Store(str(path.parent)), plan, name, budget):
-                return str(path.parent)
-    return str(out)
+    own = re.sub(r"[^\w.]+", "-", "-".join(filter(None, [name, *data, budget]))).strip("-")
+    roots = list(dict.fromkeys([os.environ.get(RESULTS_VARIABLE, "").strip() or "results", "results"]))
+    for root in roots:
+        folders = Store(root).top_level()
+        if own in folders:
+            return _below(root, own)
+        for folder in sorted(folders) if plan.datasets[0].name else ():  # the data may have had another name
+            with contextlib.suppress(InputError, OSError):
+                if _is_for_the_same_data(Store(_below(root, folder)), plan, name, budget):
+                    return _below(root, folder)
+    return _below(roots[0], own)
+
+
+def warnings_of(store: Store) -> list[str]:
+    """For an output on the disk of a machine whose results should go to a bucket."""
+    if store.folder is None or "://" not in (root := os.environ.get(RESULTS_VARIABLE, "")):
+        return []
+    return [
+        f"{store.name} is on this machine's disk, which `ray down` destroys. Copy it to {Store(root).name}/ first."
+    ]
+
+
+def _below(root: str, name: str) -> str:
+    path, mark, options = root.partition("?") if "://" in root else (root, "", "")
+    return f"{path.rstrip('/')}/{name}{mark}{options}"
 
 
 def _is_for_the_same_data(store: Store, plan: Plan, name: str, budget: str | None) -> bool:
-    manifest = store.manifest()
+    if (manifest := store.load(MANIFEST, Manifest)) is None:
+        return False
     if (manifest.space_name, manifest.budget) != (name, budget) or "--out" in manifest.command:
         return False
     stored = [(data.file_name, data.fingerprint) for data in manifest.datasets if data.fingerprint]

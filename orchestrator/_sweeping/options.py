@@ -75,7 +75,12 @@ def _what_to_run(parser: argparse.ArgumentParser) -> None:
     add(
         "--budget", default="quick", metavar="NAME", help="which size of the space to run: quick (default), cpu or full"
     )
-    add("--out", metavar="DIR|URI", help="where results go. Default: results/SPACE-DATA-BUDGET")
+    add(
+        "--out",
+        metavar="DIR|URI",
+        help="where results go. Default: SPACE-DATA-BUDGET in $FEWSWEEP_RESULTS, or else in results/. On a cluster "
+        "from `fewsweep aws`, that variable names your bucket",
+    )
     add(
         "--only",
         action="extend",

@@ -25,7 +25,7 @@ from orchestrator._storage.records import Proposal, Record
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._storage.store import MANIFEST, RESOLVED_SPACE, Store, without_secrets
 from orchestrator._sweeping import upgrading
-from orchestrator._sweeping.default_out import default_out
+from orchestrator._sweeping.default_out import default_out, warnings_of
 from orchestrator._sweeping.new_metrics import with_todays_metrics
 
 
@@ -62,6 +62,7 @@ class Sweep:
         self.plan.find_idle(search_spaces.assigned(space, options.set), written)
         self.store = Store(options.out or default_out(self.plan, self.name, self.budget))
         self.store.check_ours()
+        self.notes += warnings_of(self.store)
         data = [data.bundle.root / data.bundle.entry for data in self.plan.all_data if data.bundle]
         shared = [path.resolve(), *(Path(os.path.normpath(place)) for place in data)]
         objective.freeze(Extent(shared=shared, left_out=filter(None, [self.store.folder])))

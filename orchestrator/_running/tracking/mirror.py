@@ -17,7 +17,7 @@ from typing import Any
 
 from orchestrator._running.observer import Observer
 from orchestrator._running.timing import TimeLimit
-from orchestrator._running.tracking.tracker import Heading
+from orchestrator._running.tracking.tracker import OUT_VARIABLE, Heading
 from orchestrator._storage.records import Job, Numbers, Record
 from orchestrator._storage.store import Store, without_secrets
 from orchestrator._storage.text import encodable
@@ -37,9 +37,9 @@ class Mirror(Observer):
         self._events: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._open: set[str] = set()
         self._heard = time.monotonic()
-        out = str(store.folder or store.name)
         self._process = subprocess.Popen(
-            [sys.executable, "-m", f"{__package__}.client_process", tracker, out, space],
+            [sys.executable, "-m", f"{__package__}.client_process", tracker, space],
+            env={**os.environ, OUT_VARIABLE: store.out},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,  # so that it can close its runs after Ctrl-C

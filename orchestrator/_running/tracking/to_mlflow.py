@@ -13,28 +13,41 @@ from orchestrator._running.tracking.tracker import Heading, Sweep, WholeSteps
 from orchestrator._storage.ids import digest
 
 _ENDS = {"ok": "FINISHED", "pruned": "FINISHED", "failed": "FAILED", "diverged": "FAILED", None: "KILLED"}
+_NAME_LENGTH = 250
 
 
-def _key(name: str) -> str:
-    """MLflow refuses most punctuation, as in `acc@5`."""
-    return re.sub(r"[^\w./ -]", "_", name)
+def _allowed(name: str) -> str:
+    """MLflow refuses most punctuation, as in `acc@5`, and whatever is no plain relative path.
+
+    A name that has to change gets a hash of itself, so that no two become one.
+    """
+    parts = re.sub(r"[^\w./ -]", "_", name).split("/")
+    changed = "/".join(re.sub(r"^\.(\.|$)", "_", part) for part in parts if part)
+    if changed == name and 0 < len(name) <= _NAME_LENGTH:
+        return name
+    return f"{changed[: _NAME_LENGTH - 7]}-{digest(name)[:6]}"
 
 
 class Client:
     def __init__(self, sweep: Sweep) -> None:
-        self._client, self._out = MlflowClient(), sweep.out
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or sweep.space
-        found = self._client.get_experiment_by_name(name)
-        self._experiment = found.experiment_id if found else self._client.create_experiment(name)
+        self._client, self._name = MlflowClient(), os.environ.get("MLFLOW_EXPERIMENT_NAME") or sweep.space
 
-    def open(self, heading: Heading) -> _Run:
-        key = digest([self._out, heading.run_id])
-        if earlier := self._client.search_runs([self._experiment], f"tags.fewsweep_key = '{key}'"):
+    def _experiment(self) -> str:
+        """A deleted experiment keeps its name, and takes no runs. To restore it would bring back its old ones."""
+        name, number = self._name, 1
+        while (found := self._client.get_experiment_by_name(name)) and found.lifecycle_stage != "active":
+            number += 1
+            name = f"{self._name}-{number}"
+        return found.experiment_id if found else self._client.create_experiment(name)
+
+    def open(self, heading: Heading, key: str) -> _Run:
+        experiment = self._experiment()
+        if earlier := self._client.search_runs([experiment], f"tags.fewsweep_key = '{key}'"):
             self._client.update_run(earlier[0].info.run_id, "RUNNING")
             return _Run(self._client, earlier[0].info.run_id)
         tags = {"fewsweep_key": key, "fewsweep_run_id": heading.run_id, "cell": heading.cell, "phase": heading.phase}
-        run_id = self._client.create_run(self._experiment, tags=tags, run_name=heading.name).info.run_id
-        self._client.log_batch(run_id, params=[Param(_key(name), str(v)) for name, v in heading.settings.items()])
+        run_id = self._client.create_run(experiment, tags=tags, run_name=heading.name[:_NAME_LENGTH]).info.run_id
+        self._client.log_batch(run_id, params=[Param(_allowed(name), str(v)) for name, v in heading.settings.items()])
         return _Run(self._client, run_id)
 
 
@@ -44,7 +57,7 @@ class _Run:
 
     def _send(self, step: int, metrics: dict[str, float]) -> None:
         now = int(1000 * time.time())
-        self._client.log_batch(self._id, [Metric(_key(name), value, now, step) for name, value in metrics.items()])
+        self._client.log_batch(self._id, [Metric(_allowed(name), value, now, step) for name, value in metrics.items()])
 
     def log(self, step: int | float, metrics: dict[str, float]) -> None:
         self._send(*self._steps.place(step, metrics))

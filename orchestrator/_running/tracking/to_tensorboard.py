@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import time
 from typing import Any
@@ -12,24 +13,37 @@ from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from orchestrator._running.tracking.tracker import Heading, Sweep, WholeSteps
+from orchestrator._storage.scratch import scratch_folder
+from orchestrator._storage.store import Store
 
 _NAME_LENGTH = 150
+_UPLOAD_SECONDS = 120
 
 
 class Client:
     def __init__(self, sweep: Sweep) -> None:
-        self._folder = f"{sweep.out}/tensorboard"
+        self._store = sweep.store
 
-    def open(self, heading: Heading) -> _Run:
+    def open(self, heading: Heading, key: str) -> _Run:
         name = re.sub(r"[^\w=,.+-]+", "_", heading.name, flags=re.ASCII)[:_NAME_LENGTH]
-        return _Run(f"{self._folder}/{name}_{heading.run_id}", heading)
+        return _Run(self._store, f"tensorboard/{name}_{key[:6]}_{heading.run_id}", heading, key)
 
 
 class _Run:
-    def __init__(self, folder: str, heading: Heading) -> None:
-        self._writer, self._steps = EventFileWriter(folder, flush_secs=2), WholeSteps()
+    """A remote store gets copies of a local file. TensorBoard's own S3 client knows nothing of the store's address."""
+
+    def __init__(self, store: Store, name: str, heading: Heading, key: str) -> None:
+        self._store, self._name, self._held = store, name, contextlib.ExitStack()
+        self._folder = store.folder / name if store.folder else self._held.enter_context(scratch_folder())
+        self._writer, self._steps = EventFileWriter(str(self._folder), flush_secs=2), WholeSteps()
+        self._uploaded = time.monotonic()
         settings = {name: v if isinstance(v, int | float | str) else str(v) for name, v in heading.settings.items()}
-        self._write(hparams_pb(settings, trial_id=heading.run_id), 0)
+        self._write(hparams_pb(settings, trial_id=key), 0)
+
+    def _upload(self) -> None:
+        self._uploaded = time.monotonic()
+        for path in () if self._store.folder else self._folder.glob("events.*"):
+            self._store.write(f"{self._name}/{path.name}", path)
 
     def _write(self, summary: Any, step: int) -> None:
         self._writer.add_event(Event(wall_time=time.time(), step=step, summary=summary))
@@ -38,8 +52,13 @@ class _Run:
         position, values = self._steps.place(step, metrics)
         for name, value in values.items():
             self._write(scalar_pb(name, value), position)
+        if time.monotonic() - self._uploaded > _UPLOAD_SECONDS:
+            self._writer.flush()
+            self._upload()
 
     def finish(self, status: str | None, metrics: dict[str, float]) -> None:
         for name, value in metrics.items():
             self._write(scalar_pb(f"result/{name}", value), 0)
-        self._writer.close()
+        with self._held:
+            self._writer.close()
+            self._upload()

@@ -9,20 +9,18 @@ from typing import Any
 import wandb
 
 from orchestrator._running.tracking.tracker import Heading, Sweep
-from orchestrator._storage.ids import digest
 
 _NAME_LENGTH = 128
 
 
 class Client:
     def __init__(self, sweep: Sweep) -> None:
-        self._out = sweep.out
         self._project = os.environ.get("WANDB_PROJECT") or re.sub(r"[^\w.-]", "-", sweep.space)[:_NAME_LENGTH]
 
-    def open(self, heading: Heading) -> _Run:
+    def open(self, heading: Heading, key: str) -> _Run:
         run = wandb.init(
             project=self._project,
-            id=digest([self._out, heading.run_id]),
+            id=key,
             resume="allow",
             reinit="create_new",
             name=heading.name,

@@ -5,10 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from orchestrator._storage.store import Store
+
+OUT_VARIABLE = "FEWSWEEP_TRACKED_OUT"
+"""Tells a client's process of the output. Its address may hold secrets, and arguments show in a list of processes."""
+
 
 @dataclass(frozen=True)
 class Sweep:
-    out: str  # the output's absolute path, or its URI without secrets
+    store: Store
     space: str
 
 
@@ -31,7 +36,8 @@ class TrackedRun(Protocol):
 
 class Client(Protocol):
     def __init__(self, sweep: Sweep) -> None: ...
-    def open(self, heading: Heading) -> TrackedRun: ...
+    def open(self, heading: Heading, key: str) -> TrackedRun:
+        """A key that the tracker has seen continues that run."""
 
 
 class WholeSteps:
