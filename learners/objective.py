@@ -54,6 +54,9 @@ class _FewShot:
 
         return experiment(settings, run, choose_device()).train_and_score()
 
+    def gpu_share(self, settings: Mapping[str, Any]) -> float:
+        return 1 if settings.get("measure_estimation") else 0.25  # other runs on the GPU would inflate that time
+
     def precompute(
         self, cells: Sequence[Mapping[str, Any]], folder: Path, progress: Callable[[str, int, int], None]
     ) -> list[Path]:
@@ -143,7 +146,7 @@ class _FewShot:
     def caveats(self, analysis: Any) -> Iterator[str]:
         yield from unequal_tests(analysis)
         if "estimation_seconds" in analysis.finals and (analysis.finals["device"] != "cpu").any():
-            yield "estimation_seconds is inflated by other runs on the same GPU, unless --gpus-per-trial was 1."
+            yield "estimation_seconds is inflated if other runs shared the GPU, as under --gpus-per-trial 0.25."
         oracles = [name for name, spec in LOCALIZERS.items() if spec.is_oracle]
         if "localizer" in analysis.finals and analysis.finals["localizer"].str.lower().isin(oracles).any():
             yield "The oracle reads the true box of every test query. It is a control, and its score is no method's."

@@ -21,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--budget", default="quick", metavar="NAME", help="as for the sweep. Default: quick")
     add("--out", metavar="DIR|URI", help="the output to check, as for the sweep. No result is written to it")
     sweep_options.add_address(parser)
+    sweep_options.add_use_busy_gpus(parser)
     add(
         "--seconds",
         type=sweep_options.positive,

@@ -118,12 +118,16 @@ class Hooks:
 
     # Running.
 
+    gpu_share: Callable[[_Settings], float] | None = None
+    """`gpu_share(settings)` returns the GPUs that a run with these resolved settings needs, such as 0.25 or 2. Every
+    run gets the largest answer for the wanted cells, unless `--gpus-per-trial` is given. Without it, a run gets one."""
     precompute: Callable[[list[_Settings], Path, Callable[[str, int, int], None]], Iterable[Path] | None] | None = None
     """`precompute(cells, folder, progress)` does work that many runs share, such as a frozen encoder's features.
 
-    It runs on the sweep's own machine before the first run, once for each folder that `prepare` gave as `path`. `cells`
-    holds the resolved settings of the wanted cells on that data. It calls `progress(text, done, total)` as it goes, and
-    returns the files that it made in `folder`. Other nodes get them with the data, in that order.
+    It runs on the sweep's own machine before the first run, in a process of its own, once for each folder that
+    `prepare` gave as `path`. `cells` holds the resolved settings of the wanted cells on that data. It calls
+    `progress(text, done, total)` as it goes, and returns the files that it made in `folder`. Other nodes get them
+    with the data, in that order.
 
     It is skipped where runs get a GPU and this machine has none. So a run must compute whatever it finds missing."""
     warm_up: Callable[[], None] = _nothing

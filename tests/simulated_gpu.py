@@ -253,6 +253,9 @@ def simulated_gpu():
     gpu = SimulatedGpu()
     cuda = {
         "is_available": lambda: True,
+        "get_arch_list": lambda: ["sm_75", "sm_90a", "sm_100", "compute_120"],
+        "get_device_capability": lambda device=None: (9, 0),
+        "get_device_name": lambda device=None: "Simulated",
         "is_current_stream_capturing": lambda: False,
         "manual_seed": gpu.generator.manual_seed,
         "manual_seed_all": gpu.generator.manual_seed,

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import platform
+import re
 
 import torch
 
 from fewsweep_io.errors import InputError
+from fewsweep_io.old_gpu import OLD_GPU_REMEDY
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -15,7 +17,20 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 def choose_device(name: str | None = None) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda was asked for, but PyTorch finds no GPU. Use --device cpu.")
-    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if device.type == "cuda":
+        _check_age(device)
+    return device
+
+
+def _check_age(device: torch.device) -> None:
+    """PyTorch only warns, and then fails in its first kernel. AMD's architectures have other names."""
+    built = [divmod(int(number), 10) for number in re.findall(r"(?:sm|compute)_(\d+)", str(torch.cuda.get_arch_list()))]
+    if built and (own := torch.cuda.get_device_capability(device)) < (oldest := min(built)):
+        raise InputError(
+            f"The GPU {torch.cuda.get_device_name(device)} has compute capability {own[0]}.{own[1]}, but PyTorch "
+            f"{torch.__version__} needs {oldest[0]}.{oldest[1]} or more. {OLD_GPU_REMEDY}"
+        )
 
 
 def warm_up() -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from fewsweep_io.errors import Halt, InputError
 from orchestrator._doctor.findings import FAILURE, OK, WARNING, Finding, of_disk, of_node
 from orchestrator._running import machine, signals
-from orchestrator._running.ray.capacity import Autoscaler
+from orchestrator._running.ray.capacity import Autoscaler, own_pool
 from orchestrator._running.ray.cluster import connected
 from orchestrator._running.ray.remote_store import RemoteStore
 from orchestrator._running.ray.visit import visit
@@ -80,7 +80,8 @@ def _nodes(sweep: Sweep | None, scratch: Path, seconds: float) -> Iterator[Secti
     job, store, data_bytes = None, None, 0
     if sweep is not None:
         plan = sweep.plan
-        store = RemoteStore(Store(str(scratch)), sweep.context(), plan.objective.project, scratch)
+        context = replace(sweep.context(), gpu_pool=own_pool(sweep.options.use_busy_gpus))
+        store = RemoteStore(Store(str(scratch)), context, plan.objective.project, scratch)
         cell = next(cell for cell in plan.cells if cell.wanted)
         job = plan.final(cell, None, {}, 0)
         job = replace(job, place=job.place.but(phase="tune", trial=0), training=None)  # so it touches no test data

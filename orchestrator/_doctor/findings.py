@@ -98,6 +98,10 @@ def _training(node: Node) -> Iterator[Finding]:
             remedy = "Check that fewsweep is installed there, and that the node has memory free."
             yield Finding(FAILURE, "training", f"Its process failed on {where}: {tryout}", remedy)
             continue
+        if tryout.busy_gpu:
+            remedy = "A sweep uses a GPU once it is free. --use-busy-gpus tries it now."
+            yield Finding(WARNING, "training", f"Not tried on every GPU: {tryout.busy_gpu}.", remedy)
+            continue
         if tryout.storage_fault:
             yield Finding(FAILURE, "storage", tryout.storage_fault, "Make room on that disk, and make it writable.")
             continue

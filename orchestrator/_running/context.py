@@ -14,6 +14,7 @@ from orchestrator._storage.text import encodable
 
 if TYPE_CHECKING:
     from orchestrator._running.command.objective import Command
+    from orchestrator._running.gpus.pool import Pool
 
 MAX_ERROR = 2000
 
@@ -37,6 +38,7 @@ class Context:
     timeout: float | None
     threads: int
     out: str
+    gpu_pool: Pool | None = None  # None where Ray chooses a run's cards
     needs_gpus: bool = False  # the user asked for them, so the sweep does not fall back to the CPU
     last_checkpoint_at: float = math.inf  # in seconds since the epoch
 

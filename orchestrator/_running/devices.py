@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import gc
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
+from fewsweep_io.old_gpu import OLD_GPU_REMEDY
+
 _IDLE_MPS_BYTES = 4 << 20  # PyTorch cannot tell whether Apple's GPU has been used, but it keeps its heaps
+# In the words of CUDA, cuDNN and Triton.
+_NO_CODE_FOR_CARD = re.compile(
+    r"no kernel image is available[\w ]*|cuDNN version \d+ is not compatible with devices[\w <.]*\d"
+    r"|too old to be supported by the triton GPU compiler"
+)
 
 
 def _torch() -> Any:
@@ -55,6 +63,13 @@ def why_no_gpu() -> str | None:
     if Path("/dev/nvidiactl").exists():
         raise RuntimeError(f"{problem}. Install a build that suits its driver, or pass --gpus-per-trial 0.")
     return None if torch.backends.mps.is_available() or torch.xpu.is_available() else problem
+
+
+def why_unsupported(error: str) -> str | None:
+    """If the error says that the program has no code for this card, which would fail every other run too."""
+    if found := _NO_CODE_FOR_CARD.search(error):
+        return f"PyTorch, or another of the program's libraries, is not built for the GPU: {found[0]}.\n{OLD_GPU_REMEDY}"
+    return None
 
 
 def release_gpu_memory() -> None:

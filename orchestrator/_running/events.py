@@ -44,6 +44,7 @@ class Outcome:
     killed: bool = False  # from outside. The record then holds only if that happens again and again
     cold: bool = False  # it was its process's first run, and paid for imports and compilation
     needs_whole_gpu: bool = False
+    exclusive_gpu: bool = False  # it admits one process, so every run needs a whole one
     no_gpu: str | None = None  # why the objective has no use for the GPU
     unfit: str | None = None  # why no run can start on this worker
     storage_fault: str | None = None

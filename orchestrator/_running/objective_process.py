@@ -17,6 +17,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ from orchestrator._running.command.objective import CommandObjective
 from orchestrator._running.context import Context
 from orchestrator._running.events import NOTICES, Event, Notice, Outcome, Reported
 from orchestrator._running.execute import Killed, StorageFault, described, execute
+from orchestrator._running.gpus.occupancy import has_exclusive_card
+from orchestrator._running.gpus.pool import NoFreeGpu, Pool
 from orchestrator._running.run import Progress, Pruned, Run
 from orchestrator._running.workspace import Paths
 from orchestrator._storage.records import Job
@@ -38,6 +41,7 @@ _FULL_GPU = re.compile(
     r"OutOfMemoryError|CUDA.*out of memory|unable to find an engine"
     r"|CU[A-Z]+_STATUS_(ALLOC_FAILED|INTERNAL_ERROR|NOT_INITIALIZED)"
 )
+_TAKEN_GPU = re.compile(r"CUDA-capable device.{1,10} busy or unavailable")  # in exclusive-process mode
 
 
 @dataclass
@@ -46,6 +50,7 @@ class Tryout:
 
     device: str = "cpu"
     idle_gpu: str | None = None  # why the GPU was not used
+    busy_gpu: str | None = None  # why nothing was tried
     error: str | None = None
     storage_fault: str | None = None
     notices: list[str] = field(default_factory=list)
@@ -91,6 +96,18 @@ class LoadedObjective:
     def __init__(self, parent: _Parent, context: Context, paths: Paths, gpus: float) -> None:
         self._parent, self._context, self._paths, self._gpus = parent, context, paths, gpus
         self._loaded: AnyObjective | None = None
+        self._cards = contextlib.ExitStack()
+
+    @cached_property
+    def _pool(self) -> Pool | None:
+        """On a cluster it holds the cards that Ray gave, and only if a run may find them closed."""
+        return self._context.gpu_pool or (Pool.of_visible(uses_busy=True) if has_exclusive_card() else None)
+
+    def _take_cards(self) -> None:
+        """A command chooses anew for each run. A function's process stays on its cards, and is seen there."""
+        if self._gpus and self._pool and (self._context.command or self._loaded is None):
+            self._cards.close()
+            self._cards = self._pool.take(self._gpus)
 
     def _objective(self) -> AnyObjective:
         context = self._context
@@ -112,16 +129,23 @@ class LoadedObjective:
 
     def start(self) -> str | None:
         """Load the objective. Returns why it cannot use the GPU, if that is known."""
+        self._take_cards()
         self._objective()
         return devices.why_no_gpu() if self._gpus else None
 
     def run(self, job: Job, data: Path | None) -> Outcome:
         cold, context = self._loaded is None, self._context
         try:
+            if cold and 0 < self._gpus < 1 and self._pool and self._pool.has_exclusive_card():
+                return Outcome(exclusive_gpu=True)
             no_gpu = self.start()
+        except NoFreeGpu as reason:
+            if context.gpu_pool is None:  # the sweep sees its own pool's
+                self._parent.tell(Notice(f"A run waits on {socket.gethostname()}, where {reason}."))
+            return Outcome()
         except Exception as error:  # no fault of this run's, and every other would meet it too
-            if self._needs_whole_gpu(described(error)):
-                return Outcome(needs_whole_gpu=True)
+            if fault := self._fault_of_gpu(job, described(error)):
+                return fault
             return Outcome(unfit=f"A worker on {socket.gethostname()} cannot start: {described(error)}")
         if no_gpu and not context.needs_gpus:
             return Outcome(no_gpu=no_gpu)
@@ -141,8 +165,8 @@ class LoadedObjective:
                 print(record.traceback, end="", file=sys.stderr)
         if "CUDA" not in (record.error or "") or "OutOfMemoryError" in (record.error or ""):
             devices.release_gpu_memory()
-        if self._needs_whole_gpu(record.error or ""):
-            return Outcome(needs_whole_gpu=True)
+        if fault := self._fault_of_gpu(job, record.error or ""):
+            return fault
         if self._gpus and record.status == "ok" and record.device == "cpu" and devices.uses_torch():
             if not (context.needs_gpus or devices.has_cuda()):
                 return Outcome(record, cold=cold, no_gpu=_UNUSED_GPU)
@@ -171,8 +195,10 @@ class LoadedObjective:
             run = self._trial_run(job, data, Progress(self._context.failure(job, "unknown"), stop_early))
             with contextlib.suppress(Pruned):
                 (objective.hooks.estimate or objective.train)(job.settings, run)
+        except NoFreeGpu as reason:
+            return Tryout(busy_gpu=str(reason))
         except BaseException as error:
-            tryout.error = described(error)
+            tryout.error = devices.why_unsupported(described(error)) or described(error)
         tryout.device = devices.usage()["device"]
         if self._gpus and tryout.device == "cpu" and devices.uses_torch():
             tryout.idle_gpu = tryout.idle_gpu or _UNUSED_GPU
@@ -181,8 +207,18 @@ class LoadedObjective:
     def _trial_run(self, job: Job, data: Path | None, progress: Progress) -> Run:
         return Run(job, self._context, data, self._paths.run_folder, _Discard(), progress)
 
-    def _needs_whole_gpu(self, error: str) -> bool:
-        return 0 < self._gpus < 1 and _FULL_GPU.search(error) is not None
+    def _fault_of_gpu(self, job: Job, error: str) -> Outcome | None:
+        """For an error that says nothing about the run."""
+        if not self._gpus:
+            return None
+        if unsupported := devices.why_unsupported(error):
+            cards = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+            return Outcome(unfit=f"A run cannot use GPU {cards} of {socket.gethostname()}. {unsupported}")
+        if self._gpus < 1 and _FULL_GPU.search(error):
+            return Outcome(needs_whole_gpu=True)
+        if found := _TAKEN_GPU.search(error):  # somebody came first. Or the program asks twice, and fails in the end
+            return Outcome(self._context.failure(job, f"The run met the error: {found[0]}"), killed=True)
+        return None
 
 
 @contextlib.contextmanager

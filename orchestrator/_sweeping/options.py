@@ -36,6 +36,11 @@ def _seeds(text: str) -> int | str:
 _amount.__name__ = positive.__name__ = _gpus.__name__ = "number"  # argparse names the type in its message
 
 
+class _Wait(argparse.Action):
+    def __call__(self, parser: object, options: argparse.Namespace, minutes: object, flag: object = None) -> None:
+        options.wait_minutes = options.gpu_wait_minutes = minutes
+
+
 class _List(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         import search_spaces
@@ -136,11 +141,14 @@ def _when_to_stop(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--wait-minutes",
+        action=_Wait,
         type=positive,
         default=60,
         metavar="M",
-        help="stop if the cluster has no node for the runs for this long. Default: 60",
+        help="stop if the cluster has no node for the runs for this long. Default: 60, and no limit while others use "
+        "this machine's GPUs",
     )
+    parser.set_defaults(gpu_wait_minutes=math.inf)  # that wait costs nothing
 
 
 def _where_to_run(parser: argparse.ArgumentParser) -> None:
@@ -150,8 +158,10 @@ def _where_to_run(parser: argparse.ArgumentParser) -> None:
         "--gpus-per-trial",
         type=_gpus,
         metavar="G",
-        help="GPUs for each run; 0.25 puts four runs on one. Default: 0.25 if the cluster has or can get a GPU, else 0",
+        help="GPUs for each run; 0.25 puts four runs on one. Default: 1, or 0.25 for the few-shot trainer; 0 if the "
+        "cluster has no GPU and can get none",
     )
+    add_use_busy_gpus(group)
     group.add_argument(
         "--cpus-per-trial",
         type=int,
@@ -159,6 +169,12 @@ def _where_to_run(parser: argparse.ArgumentParser) -> None:
         default=1,
         metavar="C",
         help="CPU cores, and threads, for each run. Default: 1",
+    )
+
+
+def add_use_busy_gpus(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--use-busy-gpus", action="store_true", help="also use the GPUs of this machine that other programs are using"
     )
 
 

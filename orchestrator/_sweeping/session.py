@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from orchestrator._running import signals
 from orchestrator._running.context import Context
-from orchestrator._running.ray.capacity import Autoscaler, Share, has_gpu_here, live_slots
+from orchestrator._running.gpus.wait import GpuWait
+from orchestrator._running.ray.capacity import Autoscaler, Share, has_gpu_here, live_slots, own_pool
 from orchestrator._running.ray.cluster import connected
 from orchestrator._running.ray.estimate import estimate
 from orchestrator._running.ray.node_wait import NodeWait
@@ -19,6 +21,7 @@ from orchestrator._running.timing import TimeLimit
 from orchestrator._running.tracking.mirror import mirrored
 from orchestrator._storage.scratch import scratch_folder
 from orchestrator._sweeping.announcement import EditNews
+from orchestrator._sweeping.gpu_share import wanted_gpus
 from orchestrator._sweeping.precomputing import precomputed
 from orchestrator._sweeping.sweep import Sweep
 from orchestrator._terminal.early_checks import EarlyChecks
@@ -33,10 +36,16 @@ def _cluster(sweep: Sweep, display: Display, time_limit: TimeLimit) -> Iterator[
         signals.listen()
         autoscaler = Autoscaler.find()
         patience = min(time_limit.seconds_left, 60 * options.wait_minutes)
-        share = autoscaler.choose_share(options.cpus_per_trial, options.gpus_per_trial, display.say, patience)
+        gpus, insists = wanted_gpus(sweep.plan, options.gpus_per_trial), options.gpus_per_trial is not None
+        wanted = Share(options.cpus_per_trial, gpus, own_pool(options.use_busy_gpus) if gpus else None)
+        share = autoscaler.choose_share(wanted, insists, display.say, patience)
         now, most = live_slots(share), autoscaler.most_slots(share)
         growth = f", up to {most} with autoscaling" if most > now else ""
         display.say(f"Slots   {now} on {where}{growth}; a run takes {share}")
+        if share.gpus == 1 and not insists and 0 < now < live_slots(replace(share, gpus=0)):
+            display.say("        --gpus-per-trial 0.25 puts four runs on a GPU, and 0 is for a program that uses none.")
+        for reason in share.pool.left_alone().values() if share.pool and now else ():
+            display.say(f"        {reason}, and is left alone until it is free.")
         yield share, autoscaler
 
 
@@ -50,7 +59,26 @@ def _precomputed(sweep: Sweep, context: Context, share: Share, display: Display,
         if time_limit.seconds_left <= 0:
             raise _TimeIsUp
 
-    return context if share.gpus and not has_gpu_here() else precomputed(sweep.plan, context, progress)
+    context = replace(context, gpu_pool=share.pool)
+    if share.pool is not None:
+        wait = GpuWait(share.pool, sweep.options.gpu_wait_minutes, display.say)
+        while not live_slots(share):
+            wait.tick(0)
+            signals.check()
+            if time_limit.seconds_left <= 0:
+                raise _TimeIsUp
+            time.sleep(1)
+    if share.gpus and not has_gpu_here():
+        return context
+    return precomputed(sweep.plan, context, progress, uses_gpu=bool(share.gpus))
+
+
+def _watch_of_slots(sweep: Sweep, scheduler: Scheduler, display: Display) -> Callable[[], None]:
+    if (pool := scheduler.share.pool) is not None:
+        for_gpu = GpuWait(pool, sweep.options.gpu_wait_minutes, display.say)
+        return lambda: for_gpu.tick(scheduler.live_slots)
+    for_node = NodeWait(sweep.options.wait_minutes, display.say)
+    return lambda: for_node.tick(scheduler.share, scheduler.live_slots)
 
 
 def print_estimate(sweep: Sweep, started: float) -> None:
@@ -87,8 +115,7 @@ def do_runs(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None])
         monitor = Monitor(scheduler, display, sweep.save_plan, sweep.save_tables)
         checks = EarlyChecks(sweep.plan.space, [] if queue.repeats else sweep.snapshot().current, store, display.say)
         scheduler.observers += [monitor, EditNews(queue, display.say), checks, *mirrors]
-        wait = NodeWait(options.wait_minutes, display.say)
-        ticks = [signals.check, check_lock, lambda: wait.tick(scheduler.share, scheduler.live_slots), monitor.tick]
+        ticks = [signals.check, check_lock, _watch_of_slots(sweep, scheduler, display), monitor.tick]
         try:
             return run_all(scheduler, remote, ticks, scratch / "tune")
         except BaseException:

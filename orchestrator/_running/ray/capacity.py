@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ruamel.yaml import YAML
 
 from fewsweep_io.errors import InputError
+from orchestrator._running.gpus.occupancy import has_exclusive_card
+from orchestrator._running.gpus.pool import Pool
+from orchestrator._running.ray import internals
 
-DEFAULT_GPU_SHARE = 0.25
+ONE_AT_A_TIME = "Note    A GPU is in exclusive-process mode, so each run gets a whole one."
+_SURVEY_SECONDS = 60
 _MAX_SLOTS = 1000
 _JOIN_SECONDS = 900
 
@@ -26,6 +32,7 @@ class Share:
 
     cpus: float
     gpus: float
+    pool: Pool | None = None  # from which its cards come, if the sweep has this machine alone
 
     def __str__(self) -> str:
         return f"{self.cpus:g} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
@@ -39,8 +46,29 @@ class Share:
         return min(by_cpu, int(gpus) * int(1 / self.gpus + 1e-9) if self.gpus < 1 else int(gpus / self.gpus))
 
 
-def _live_nodes() -> list[Mapping[str, float]]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+def _live_nodes(pool: Pool | None = None, free_only: bool = True) -> list[Mapping[str, float]]:
+    cards = {} if pool is None else {"GPU": len(pool.cards) - (len(pool.left_alone()) if free_only else 0)}
+    return [node["Resources"] | cards for node in ray.nodes() if node["Alive"]]
+
+
+def own_pool(uses_busy: bool) -> Pool | None:
+    """A cluster's cards are given to its Ray, and so are not ours to choose from."""
+    return Pool.of_visible(uses_busy) if internals.is_own_ray() and has_gpu_here() else None
+
+
+def _meets_exclusive_card(pool: Pool | None) -> bool:
+    """On the nodes that are up. The workers of later ones tell the scheduler."""
+    if pool is not None:
+        return pool.has_exclusive_card()
+    ask = ray.remote(has_exclusive_card)
+    places = (node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU"))
+    answers = [
+        ask.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(place, soft=False)).remote()
+        for place in places
+    ]
+    with contextlib.suppress(ray.exceptions.RayError):
+        return any(ray.get(answers, timeout=_SURVEY_SECONDS))
+    return False
 
 
 def has_gpu_here() -> bool:
@@ -53,7 +81,7 @@ def dead_nodes() -> int:
 
 
 def live_slots(share: Share) -> int:
-    return sum(map(share.slots, _live_nodes()))
+    return sum(map(share.slots, _live_nodes(share.pool)))
 
 
 @dataclass(frozen=True)
@@ -85,6 +113,8 @@ class Autoscaler:
         return cls(tuple(kind for kind in kinds if kind[1]), most, undeclared)
 
     def most_slots(self, share: Share) -> int:
+        if share.pool is not None:
+            return live_slots(share)
         sizes = sorted(
             (share.slots(node) for node, count in self.kinds for _ in range(min(count, _MAX_SLOTS))), reverse=True
         )
@@ -92,25 +122,29 @@ class Autoscaler:
         return max(live_slots(share), min(sum(map(share.slots, heads)) + sum(sizes[: self.max_workers]), _MAX_SLOTS))
 
     def choose_share(
-        self, cpus: float, gpus: float | None, say: Callable[[str], None], most_seconds: float = math.inf
+        self, wanted: Share, insists: bool, say: Callable[[str], None], most_seconds: float = math.inf
     ) -> Share:
-        """By default a run asks for a GPU if the cluster has or can get one, so that it scales from zero workers."""
+        """Unless the user `insists`, a run asks for GPUs only if the cluster has or can get one."""
         deadline, told = time.monotonic() + min(_JOIN_SECONDS, most_seconds), False
         while True:
-            nodes = _live_nodes() + [node for node, _ in self.kinds]
+            nodes = _live_nodes(wanted.pool, free_only=False) + [node for node, _ in self.kinds]
             any_gpu = any(node.get("GPU") for node in nodes)
-            share = Share(cpus, DEFAULT_GPU_SHARE * any_gpu if gpus is None else gpus)
+            share = wanted if insists or any_gpu else replace(wanted, gpus=0)
+            fits = any(map(share.slots, nodes)) if share.pool else self.most_slots(share)
             missing = self.undeclared + 1 - len(_live_nodes())
-            if missing <= 0 or time.monotonic() > deadline or (self.most_slots(share) and (any_gpu or gpus == 0)):
+            if missing <= 0 or time.monotonic() > deadline or (fits and (any_gpu or not wanted.gpus)):
                 break
             if not told:
                 say(f"Waiting for {missing} more of the cluster's machines to join, since they may bring GPUs.")
                 told = True
             time.sleep(1)
-        if not self.most_slots(share):
+        if not fits:
             largest = max((node.get("GPU", 0), node.get("CPU", 0)) for node in nodes)
             raise InputError(
                 f"A run asks for {share}, which no node has or can be started with; the largest has "
                 f"{Share(largest[1], largest[0])}. Lower --cpus-per-trial or --gpus-per-trial, or add nodes."
             )
+        if 0 < share.gpus < 1 and _meets_exclusive_card(share.pool):
+            say(ONE_AT_A_TIME)
+            return replace(share, gpus=1)
         return share

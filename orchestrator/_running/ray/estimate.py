@@ -62,7 +62,7 @@ def estimate(
     say: Callable[[str], None],
 ) -> str:
     """Several runs are timed side by side, since they slow each other down in the sweep too."""
-    slots = autoscaler.most_slots(share)
+    slots = max(1, autoscaler.most_slots(share))
     left = {phase: planned - done for phase, (done, planned) in planner.counts().items() if planned > done}
     if scoring_only := int(left.get("final", 0) * _scoring_share(planner.plan) + 1e-9):
         left |= {"final": left["final"] - scoring_only, "scoring": scoring_only}

@@ -12,7 +12,7 @@ from ray._private import ray_constants
 from ray._private.node import Node
 from ray._private.utils import get_num_cpus, read_ray_address
 
-__all__ = ["forget_trial", "get_num_cpus", "init_on_loopback", "launch_failure", "read_ray_address", "session_folder"]
+__all__ = ["forget_trial", "get_num_cpus", "init_on_loopback", "is_own_ray", "launch_failure", "read_ray_address", "session_folder"]
 
 _LOG_TAIL = 1 << 20
 
@@ -37,6 +37,12 @@ def session_folder() -> Path:
     """Ray's own folder on this node."""
     node: Any = ray._private.worker._global_node
     return Path(node.get_session_dir_path())
+
+
+def is_own_ray() -> bool:
+    """Whether this process has started its Ray, and not joined one."""
+    node: Any = ray._private.worker._global_node
+    return bool(node.head)
 
 
 def launch_failure() -> str | None:

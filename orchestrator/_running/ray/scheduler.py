@@ -141,6 +141,10 @@ class Scheduler:
             raise OSError(outcome.storage_fault)
         if outcome.needs_whole_gpu:
             self._whole_gpu.add(run_id)
+        if outcome.exclusive_gpu and 0 < self.share.gpus < 1:
+            self.share = replace(self.share, gpus=1)
+            self.look_at_cluster()
+            self._say(capacity.ONE_AT_A_TIME)
         if outcome.no_gpu and self.share.gpus:
             self.share = replace(self.share, gpus=0)
             self.look_at_cluster()

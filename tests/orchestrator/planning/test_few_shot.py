@@ -119,7 +119,7 @@ def test_features_are_computed_before_the_runs_for_every_split_and_travel_with_t
     frozen = saved_model(tmp_path / "vit.safetensors")[1] | {"steps": 0, "score_shots": 2}
     request = sweep_in(space(tmp_path, photographs, {"pooling": ["own", "average"]}, frozen, repeat=["split"]))
     ((_, plain),) = request.context().datasets.values()
-    ((_, bundle),) = precomputed(request.plan, request.context(), lambda *_: None).datasets.values()
+    ((_, bundle),) = precomputed(request.plan, request.context(), lambda *_: None, False).datasets.values()
     added = [bundle.root / name for name in bundle.names[len(plain.names) :]]
     assert [file.name for file in added] == ["mean.done", "mean.f32", "own.done", "own.f32"] and bundle.key != plain.key
     flags = added[0].read_bytes()

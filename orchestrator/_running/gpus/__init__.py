@@ -1,0 +1,1 @@
+"""The NVIDIA cards of a machine that others use too."""
