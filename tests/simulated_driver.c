@@ -68,4 +68,11 @@ int cuInit(unsigned flags) {
 }
 int cuDeviceGetCount(int *count) { *count = visible_count; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
-int cuDeviceGetUuid(char *uuid, int device) { memset(uuid, 0, 16); uuid[0] = visible[device] + 1; return 0; }
+
+int cuDeviceGetUuid(char *uuid, int device) {
+    int serial = atoi(getenv("SIMULATED_SERIAL"));
+    memset(uuid, 0, 16);
+    uuid[0] = visible[device] + 1;
+    for (int place = 15; serial; place--, serial >>= 8) uuid[place] = serial;
+    return 0;
+}

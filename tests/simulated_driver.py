@@ -24,7 +24,8 @@ class Card:
 
 
 def uuid_of(number):
-    return f"GPU-{number + 1:02x}000000-0000-0000-0000-000000000000"
+    """Each process that runs tests has cards of its own, since claims show on the whole machine."""
+    return f"GPU-{number + 1:02x}000000-0000-0000-0000-{os.getpid():012x}"
 
 
 class SimulatedDriver:
@@ -33,7 +34,9 @@ class SimulatedDriver:
         subprocess.run(["gcc", "-shared", "-fPIC", "-o", library, Path(__file__).with_suffix(".c")], check=True)
         (folder / "libnvidia-ml.so.1").symlink_to(library)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("CUDA_")}
-        self.env = inherited | {"LD_LIBRARY_PATH": str(folder), "SIMULATED_CARDS": str(self._cards)}
+        self.variables = {"SIMULATED_CARDS": str(self._cards), "SIMULATED_SERIAL": str(os.getpid())}
+        self.variables["LD_LIBRARY_PATH"] = str(folder)
+        self.env = inherited | self.variables
 
     def show(self, *cards):
         numbers = []

@@ -16,6 +16,7 @@ _NO_CODE_FOR_CARD = re.compile(
     r"no kernel image is available[\w ]*|cuDNN version \d+ is not compatible with devices[\w <.]*\d"
     r"|too old to be supported by the triton GPU compiler"
 )
+TAKEN_GPU = re.compile(r"CUDA-capable device.{1,10} busy or unavailable")  # in exclusive-process mode
 
 
 def _torch() -> Any:
@@ -68,8 +69,16 @@ def why_no_gpu() -> str | None:
 def why_unsupported(error: str) -> str | None:
     """If the error says that the program has no code for this card, which would fail every other run too."""
     if found := _NO_CODE_FOR_CARD.search(error):
-        return f"PyTorch, or another of the program's libraries, is not built for the GPU: {found[0]}.\n{OLD_GPU_REMEDY}"
+        return (
+            f"PyTorch, or another of the program's libraries, is not built for the GPU: {found[0]}.\n{OLD_GPU_REMEDY}"
+        )
     return None
+
+
+def fault_of_card(output: str) -> str | None:
+    """The words in which a program says that its card is of no use to it."""
+    found = _NO_CODE_FOR_CARD.search(output) or TAKEN_GPU.search(output)
+    return found[0] if found else None
 
 
 def release_gpu_memory() -> None:

@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-
 from fewsweep_io.cache import cache_lock, cache_root
 from orchestrator._planning.project import MANY_FILES, looks_like_output, sampled_hash
 from orchestrator._running.context import Context

@@ -41,7 +41,6 @@ _FULL_GPU = re.compile(
     r"OutOfMemoryError|CUDA.*out of memory|unable to find an engine"
     r"|CU[A-Z]+_STATUS_(ALLOC_FAILED|INTERNAL_ERROR|NOT_INITIALIZED)"
 )
-_TAKEN_GPU = re.compile(r"CUDA-capable device.{1,10} busy or unavailable")  # in exclusive-process mode
 
 
 @dataclass
@@ -216,7 +215,7 @@ class LoadedObjective:
             return Outcome(unfit=f"A run cannot use GPU {cards} of {socket.gethostname()}. {unsupported}")
         if self._gpus < 1 and _FULL_GPU.search(error):
             return Outcome(needs_whole_gpu=True)
-        if found := _TAKEN_GPU.search(error):  # somebody came first. Or the program asks twice, and fails in the end
+        if found := devices.TAKEN_GPU.search(error):  # by another. Or the program asks twice, and fails in the end
             return Outcome(self._context.failure(job, f"The run met the error: {found[0]}"), killed=True)
         return None
 

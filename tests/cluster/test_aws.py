@@ -2,19 +2,29 @@
 
 import io
 import json
-import re
 import shutil
+import uuid
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import boto3
 import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 
 from orchestrator import aws as aws_command
+from orchestrator._cloud import account, images
 from orchestrator._running.ray.capacity import Autoscaler, Share
+from orchestrator._running.timing import TimeLimit
+from orchestrator._running.tracking.mirror import mirrored
+from orchestrator._storage import lock
+from orchestrator._storage.store import Store
+from orchestrator._sweeping.options import parser
+from orchestrator._sweeping.sweep import Sweep
 from tests.cluster.conftest import ROOT
-from tests.orchestrator.fixtures import SEARCH, Project, numbers, simulate, wait_for, write_space
+from tests.orchestrator.fixtures import SEARCH, Project, numbers, simulate, sweep_in, wait_for, write_space
+from tests.orchestrator.running.test_tracking import tensorboard_curves
 
 pytestmark = pytest.mark.cluster
 
@@ -62,15 +72,20 @@ def answer(operation, response):
     boto3.DEFAULT_SESSION.events.register(f"before-call.{operation}", lambda **_: reply)
 
 
-def test_one_command_prepares_the_account_and_cluster_yaml_then_launches_closed_nodes(
-    lab, aws, tmp_path, monkeypatch, capsys
-):
-    ec2, iam, stacks = (aws.client(service) for service in ("ec2", "iam", "cloudformation"))
-    aws.client("ssm").put_parameter(Name="/image", Value=ec2.describe_images()["Images"][0]["ImageId"], Type="String")
-    template = re.sub("/aws/service/.*", "/image", (ROOT / "cluster/aws-stack.yaml").read_text())  # moto lacks AWS's
-    (tmp_path / "cluster").mkdir()
-    (tmp_path / "cluster/aws-stack.yaml").write_text(template)
-    shutil.copy(ROOT / "cluster.yaml", tmp_path)
+def publish_image(aws, region):
+    """A new one, as AWS's newest."""
+    ec2 = aws.client("ec2", region)
+    image = ec2.register_image(Name=uuid.uuid4().hex, RootDeviceName="/dev/sda1")["ImageId"]
+    aws.client("ssm", region).put_parameter(Name=images.NEWEST, Value=image, Type="String", Overwrite=True)
+    return image
+
+
+@pytest.fixture
+def checkout(aws, tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "NEWEST", "/image")  # moto lacks AWS's
+    shutil.copytree(ROOT / "cluster", tmp_path / "cluster")
+    for name in {"cluster.yaml", *YAML().load(ROOT / "cluster.yaml")["file_mounts"].values()} - {"cluster"}:
+        shutil.copy(ROOT / name, tmp_path) if (ROOT / name).is_file() else (tmp_path / name).mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(boto3, "DEFAULT_SESSION", boto3.Session())
     product = {"terms": {"OnDemand": {"a": {"priceDimensions": {"b": {"pricePerUnit": {"USD": "0.25"}}}}}}}
@@ -78,6 +93,95 @@ def test_one_command_prepares_the_account_and_cluster_yaml_then_launches_closed_
     answer("ec2.DescribeSpotPriceHistory", {"SpotPriceHistory": [{"SpotPrice": "0.4"}, {"SpotPrice": "0.5"}]})
     answer("service-quotas.GetServiceQuota", {"Quota": {"Value": 0.0}})
 
+
+def prepared(*arguments, bucket="results"):
+    """What Ray hashes to decide whether the head must be replaced."""
+    assert aws_command.main(["--bucket", bucket, "--ssh-from", "203.0.113.7", "--yes", *arguments]) == 0
+    return YAML(typ="safe").load(Path("cluster.yaml"))["available_node_types"]["head"]["node_config"]
+
+
+def test_repeating_the_command_keeps_the_head_and_a_second_region_gets_names_of_its_own(lab, aws, checkout, capsys):
+    first = publish_image(aws, "us-west-2")
+    head, newer = prepared(), publish_image(aws, "us-west-2")
+    assert head["ImageId"] == first and prepared("--ssh-from", "203.0.113.8") == head
+    shutil.copy(ROOT / "cluster.yaml", ".")  # a new clone
+    assert prepared() == head and "terminate" not in capsys.readouterr().out
+    assert prepared("--new-image")["ImageId"] == newer and "offers to terminate" in capsys.readouterr().out
+    aws.client("ec2").deregister_image(ImageId=newer)
+    assert publish_image(aws, "us-west-2") == prepared()["ImageId"]
+
+    abroad = publish_image(aws, "eu-west-1")
+    other = prepared("--region", "eu-west-1", bucket="results-abroad")
+    assert other["ImageId"] == abroad and "end it first" in capsys.readouterr().out
+    names = {
+        profile["InstanceProfileName"] for profile in aws.client("iam").list_instance_profiles()["InstanceProfiles"]
+    }
+    assert len(names) == 4 and {head["IamInstanceProfile"]["Name"], other["IamInstanceProfile"]["Name"]} < names
+
+    export, _ = YAML(typ="safe").load(Path("cluster.yaml"))["head_setup_commands"]
+    lab.run("bash", "-c", export)
+    assert lab.run("bash", "-c", "source ~/.bashrc; printenv FEWSWEEP_RESULTS") == "s3://results-abroad\n"
+
+
+def test_a_stack_with_the_names_of_the_first_release_keeps_them_and_its_image(aws, checkout):
+    template, image = YAML(typ="safe").load(Path("cluster/aws-stack.yaml")), publish_image(aws, "us-west-2")
+    template["Parameters"]["Image"] = {"Type": "AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>", "Default": "/image"}
+    for role in ("Head", "Worker"):
+        del template["Parameters"][f"{role}Name"]
+        template["Resources"][f"{role}Profile"]["Properties"]["InstanceProfileName"] = f"fewsweep-{role.lower()}"
+    parameters = {"Bucket": "results", "SshFrom": "203.0.113.7/32"}
+    account._deploy(aws.client("cloudformation"), json.dumps(template), parameters, exists=False)
+    publish_image(aws, "us-west-2")
+    for _ in range(2):
+        head = prepared()
+        assert (head["ImageId"], head["IamInstanceProfile"]) == (image, {"Name": "fewsweep-head"})
+
+
+def test_the_bucket_is_the_default_output_and_a_sweep_on_the_disk_goes_on_there(aws, tmp_path, monkeypatch):
+    def sweep(data):
+        return Sweep(parser().parse_args(["--space", "space.yaml", "--data", data]), "")
+
+    monkeypatch.chdir(write_space(tmp_path))
+    for name, text in {"a.txt": "1", "renamed.txt": "1", "b.txt": "2"}.items():
+        (tmp_path / name).write_text(text)
+    sweep("b.txt").open(writing=True).save_plan()
+    monkeypatch.setenv("FEWSWEEP_RESULTS", "s3://results/")
+    (first := sweep("a.txt")).open(writing=True).save_plan()
+    assert first.store.name == sweep("renamed.txt").store.name == "s3://results/space-a.txt" and not first.notes
+    assert (begun := sweep("b.txt")).store.name == "results/space-b.txt" and "`ray down` destroys" in begun.notes[0]
+
+
+def test_the_lease_makes_few_requests(lab, aws, monkeypatch):
+    def requests():
+        return (lab.folder / "servers.log").read_text().count("/results/out/locks/")
+
+    beats_a_day, store = 86_400 / lock.REMOTE.beat, Store("s3://results/out")
+    monkeypatch.setattr(lock, "REMOTE", replace(lock.REMOTE, beat=0.05))
+    with lock.locked(store):
+        before, (name,) = requests(), store.names("locks")
+        wait_for(lambda: requests() > before + 60)
+        count, beats = requests() - before, json.loads(store.read(name))[0]
+    print(count, beats)
+    assert count / beats * beats_a_day < 7000 and not store.names("locks")
+
+
+def test_tensorboards_files_reach_the_endpoint_of_the_outputs_address(lab, aws, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:5056")  # where nothing listens
+    store = Store("s3://testing:testing@results/out?endpoint_override=127.0.0.1:5055&scheme=http&region=us-west-2")
+    job, said = sweep_in(write_space(tmp_path)).open(writing=False).queue.planner.take(), []
+    with mirrored("tensorboard", store, "space", said.append, TimeLimit(None)) as tracker:
+        tracker.began(job)
+        tracker.reported(job, {"step": 7, "val_top1": 0.5})
+    (name,) = store.names("tensorboard")
+    Store(str(tmp_path / "copy")).write(name, store.read(name))
+    assert tensorboard_curves(tmp_path / "copy") == {job.place.run_id: [(7, 0.5)]} and "incomplete" not in str(said)
+
+
+def test_one_command_prepares_the_account_and_cluster_yaml_then_launches_closed_nodes(
+    lab, aws, checkout, tmp_path, monkeypatch, capsys
+):
+    ec2, iam, stacks = (aws.client(service) for service in ("ec2", "iam", "cloudformation"))
+    publish_image(aws, "us-west-2")
     arguments = ["--bucket", "new-results", "--ssh-from", "203.0.113.7", "--max-workers", "6"]
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     assert aws_command.main(arguments) == 0 and not stacks.describe_stacks()["Stacks"]

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from tests.cluster.conftest import ROOT, answers
 from tests.orchestrator.fixtures import SEARCH, Project, numbers, simulate, wait_for, write_space
 from tests.orchestrator.running.command.test_command import program
+from tests.simulated_driver import EXCLUSIVE, Card, SimulatedDriver
 
 pytestmark = pytest.mark.cluster
 SMALL = "--object-store-memory=100000000 --disable-usage-stats"
@@ -181,6 +182,16 @@ def start_autoscaling_head(lab, provider="ray.autoscaler._private.fake_multi_nod
     fake = {"RAY_FAKE_CLUSTER": "1", "RAY_CLOUD_INSTANCE_ID": head_id, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head_id}
     autoscaler = {"RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
     lab.run(*HEAD.split(), f"--autoscaling-config={lab.folder}/autoscaling.yaml", **fake, **autoscaler)
+
+
+def test_a_node_that_joins_late_with_an_exclusive_card_gets_one_run_at_a_time(lab, tmp_path):
+    (driver := SimulatedDriver(lab.folder)).show(Card(mode=EXCLUSIVE))
+    lab.env |= driver.variables
+    start_autoscaling_head(lab)
+    project = Project(tmp_path, lab.env, seeds=1, fixed={"on_cluster": "/"})
+    printed = project.sweep()
+    assert printed.index("0.25 GPU") < printed.index("exclusive-process mode")
+    assert list(numbers(project.out).gpus) == [1, 1]
 
 
 NO_QUOTA = """

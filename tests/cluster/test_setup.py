@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from ruamel.yaml import YAML
 
+from fewsweep_io.user_code import OUR_PACKAGES
 from orchestrator import aws
 from tests.cluster.conftest import ROOT
 
@@ -37,6 +38,24 @@ def test_make_sweep_takes_torch_from_the_index_that_is_named_and_installs_no_too
         "pip install --quiet --editable .",
         *["python -m orchestrator.sweep --space confusable"] * 2,
     ]
+
+
+@pytest.mark.parametrize("name", ["cluster.yaml", "cluster/ssh.yaml"])
+def test_ray_up_reads_all_that_an_installation_needs_and_no_environment_or_result(tmp_path, monkeypatch, name):
+    from ray.autoscaler._private.util import hash_runtime_conf
+
+    mounts = YAML(typ="safe").load(ROOT / name)["file_mounts"]
+    assert {*OUR_PACKAGES, "pyproject.toml", "README.md", "cluster"} <= set(mounts.values())
+    for remote, local in mounts.items():
+        assert remote == f"~/fewsweep/{local}"
+        (tmp_path / local).symlink_to(ROOT / local)
+    for folder in (".venv", ".git", "results"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "link").symlink_to("nowhere")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FileNotFoundError):
+        hash_runtime_conf({"~/fewsweep": "."}, None, [name])
+    assert hash_runtime_conf(mounts, None, [name])[0]
 
 
 @pytest.mark.parametrize(

@@ -96,3 +96,6 @@ def train(settings, run):
         metrics |= {"gpus": gpu_share(), "node": int(os.environ.get("TOY_NODE", -1))}
         metrics["sees_driver"] = os.path.exists(settings["on_cluster"])
     return metrics
+
+
+train.gpu_share = lambda settings: 0.25

@@ -13,11 +13,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator._running.command.metrics.lines import Lines
+from orchestrator._running.devices import fault_of_card
 
 _PATIENCE = 0.25  # seconds between looks at a silent program
 _CHUNK = 1 << 16
 _LONGEST_LINE = 1 << 20
 _TAIL_LINES, _TAIL_CHARACTERS = 15, 1500
+_SEARCHED_CHARACTERS = 30_000  # a launcher such as torchrun buries its workers' errors under its own
 
 
 def search_path() -> str:
@@ -70,7 +72,7 @@ class Program:
                 log.write(chunk)
                 log.flush()
                 text = decoder.decode(chunk)
-                self._tail = (self._tail + text)[-_TAIL_CHARACTERS:]
+                self._tail = (self._tail + text)[-_SEARCHED_CHARACTERS:]
                 yield text
 
     def _chunks(self) -> Iterator[bytes]:
@@ -106,4 +108,6 @@ class Program:
 
     @property
     def last_lines(self) -> list[str]:
-        return list(Lines().add(f"{self._tail}\n"))[-_TAIL_LINES:]
+        lines = list(Lines().add(f"{self._tail[-_TAIL_CHARACTERS:]}\n"))[-_TAIL_LINES:]
+        buried = None if fault_of_card("\n".join(lines)) else fault_of_card(self._tail)
+        return [f"… {buried} …", *lines] if buried else lines

@@ -12,7 +12,15 @@ from ray._private import ray_constants
 from ray._private.node import Node
 from ray._private.utils import get_num_cpus, read_ray_address
 
-__all__ = ["forget_trial", "get_num_cpus", "init_on_loopback", "is_own_ray", "launch_failure", "read_ray_address", "session_folder"]
+__all__ = [
+    "forget_trial",
+    "get_num_cpus",
+    "init_on_loopback",
+    "is_own_ray",
+    "launch_failure",
+    "read_ray_address",
+    "session_folder",
+]
 
 _LOG_TAIL = 1 << 20
 

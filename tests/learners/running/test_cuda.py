@@ -10,8 +10,10 @@ import pytest
 import torch
 from PIL import Image
 
+from fewsweep_io.errors import InputError
 from learners import fit, train
 from learners._config import registry
+from learners._networks.device import choose_device
 from learners._running.duration import predict_seconds
 from learners._serving.inference import _in_a_fixed_random_order
 from learners.objective import few_shot
@@ -178,6 +180,16 @@ def test_the_objective_and_the_command_choose_the_gpu(capsys):
     settings = "width=8 way=5 steps=2 reports=1 score_draws=1 score_queries=1 val_fraction=0.02 test_fraction=0.02"
     assert train.main(["--device", "cuda", "--set", *settings.split()]) == 0
     assert json.loads(capsys.readouterr().out)["train_steps"] == 2
+
+
+def test_a_card_that_is_too_old_for_this_pytorch_is_refused_with_a_remedy(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_100", "compute_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    assert choose_device().type == "cuda"
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 0))
+    with pytest.raises(InputError, match=r"capability 7\.0, but PyTorch .* needs 7\.5 .*whl/cu126"):
+        few_shot.warm_up()
+    assert choose_device("cpu").type == "cpu"
 
 
 def test_prediction_shows_a_learner_the_queries_in_one_order_on_every_device():

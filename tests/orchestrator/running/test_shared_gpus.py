@@ -10,13 +10,13 @@ import psutil
 import pytest
 
 from fewsweep_io.errors import Halt, InputError
+from learners.objective import few_shot
 from orchestrator._running.worker import Worker
 from orchestrator._sweeping.gpu_share import wanted_gpus
 from orchestrator._sweeping.precomputing import precomputed
 from tests.orchestrator.fixtures import LocalStorage, Project, numbers, sweep_in, wait_for, write_space
 from tests.simulated_driver import EXCLUSIVE, PROHIBITED, STRANGER, Card, SimulatedDriver, uuid_of
 
-pytestmark = pytest.mark.xdist_group("claims")  # which all processes of a machine see
 BUSY = Card(computing={STRANGER: 0.3})
 
 ASK = """
@@ -123,21 +123,31 @@ def with_lines(folder, lines, **space):
 
 
 def test_a_run_gets_a_whole_gpu_unless_its_objective_or_the_user_asks_otherwise(tmp_path):
-    plan = sweep_in(write_space(tmp_path)).plan
+    plan = with_lines(tmp_path, "del train.gpu_share\n").plan
     assert (wanted_gpus(plan, None), wanted_gpus(plan, 0.5), wanted_gpus(plan, 0)) == (1, 0.5, 0)
     assert wanted_gpus(with_lines(tmp_path, "train.gpu_share = lambda s: (0.1, 0.5)[s['a']]\n").plan, None) == 0.5
     with pytest.raises(InputError, match=r"gpu_share returned 1\.5"):
         wanted_gpus(with_lines(tmp_path, "train.gpu_share = lambda s: 1.5\n").plan, None)
 
 
-def outcome_of(folder, error):
-    sweep = with_lines(folder, f"def train(settings, run): raise RuntimeError({error!r})\n").open(writing=True)
+def test_few_shot_runs_share_a_gpu_unless_they_are_timed():
+    assert [few_shot.gpu_share(settings) for settings in ({}, {"measure_estimation": True})] == [0.25, 1]
+
+
+def outcome_of(folder, error, launched=False):
+    if launched:  # whose own report follows the error
+        (folder / "run.sh").write_text(f"echo '{error}'; seq 2000; exit 1")
+        (folder / "space.yaml").write_text("{command: 'sh run.sh {a}', factors: {a: [0, 1]}, metric: {select: acc}}")
+    else:
+        with_lines(folder, f"def train(settings, run): raise RuntimeError({error!r})\n")
+    sweep = sweep_in(folder).open(writing=True)
     with contextlib.closing(Worker(LocalStorage(sweep), 1)) as worker:
         return worker.run(sweep.queue.take(), lambda event: None)
 
 
-def test_a_card_without_kernels_stops_the_sweep_with_a_remedy_and_fails_no_run(tmp_path):
-    outcome = outcome_of(tmp_path, "CUDA error: no kernel image is available for execution on the device")
+@pytest.mark.parametrize("launched", [False, True], ids=["function", "command"])
+def test_a_card_without_kernels_stops_the_sweep_with_a_remedy_and_fails_no_run(tmp_path, launched):
+    outcome = outcome_of(tmp_path, "CUDA error: no kernel image is available for execution on the device", launched)
     assert outcome.record is None and "whl/cu126" in outcome.unfit
 
 
@@ -170,7 +180,8 @@ def test_precompute_leaves_no_process_that_could_hold_a_gpu(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "kind", "message"), [("raise ValueError('no weights')", InputError, "no weights"), ("os._exit(9)", Halt, "died")]
+    ("line", "kind", "message"),
+    [("raise ValueError('no weights')", InputError, "no weights"), ("os._exit(9)", Halt, "died")],
 )
 def test_a_precompute_that_fails_says_why(tmp_path, line, kind, message):
     sweep = with_lines(tmp_path / "project", precomputing(tmp_path, line))
@@ -192,7 +203,7 @@ def test_a_sweep_waits_for_a_card_and_moves_on_when_somebody_takes_it(driver, tm
     script += f"until [ -e {tmp_path}/gate ]; do sleep 0.1; done; echo acc: 1$1$2"
     project = Project(tmp_path / "project", driver.env | {"RAY_ADDRESS": "local", "CUDA_VISIBLE_DEVICES": "1,2"})
     (project.folder / "run.sh").write_text(script)
-    space = {"command": "sh run.sh {a} {seed}", "factors": {"a": [0, 1]}, "seeds": 2, "metric": "acc"}
+    space = {"command": "sh run.sh {a} {seed}", "factors": {"a": [0, 1]}, "seeds": 2, "metric": {"select": "acc"}}
     (project.folder / "space.yaml").write_text(json.dumps(space))
     driver.show(Card(), BUSY, BUSY)
     process = project.start()
@@ -212,7 +223,7 @@ import fcntl
 def warm_up():
     train.context = open({!r} + os.environ["CUDA_VISIBLE_DEVICES"], "w")
     fcntl.flock(train.context, fcntl.LOCK_EX | fcntl.LOCK_NB)
-train.warm_up, train.gpu_share = warm_up, lambda settings: 0.25
+train.warm_up = warm_up
 """
 
 

@@ -2,17 +2,20 @@
 
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from orchestrator import sweep
 from orchestrator._running.timing import TimeLimit
-from orchestrator._running.tracking import mirror
-from orchestrator._running.tracking.tracker import WholeSteps
+from orchestrator._running.tracking import client_process, mirror
+from orchestrator._running.tracking.tracker import Sweep, WholeSteps
+from orchestrator._storage.store import Store
 from tests.orchestrator.fixtures import Project, numbers, sweep_in, wait_for, write_space
 
 OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
@@ -119,6 +122,82 @@ def test_a_missing_client_is_one_message(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "wandb", None)
     assert sweep.main(["--space", str(write_space(tmp_path) / "space.yaml"), "--log", "wandb"]) == 2
     assert "pip install wandb" in capsys.readouterr().err
+
+
+def test_an_old_wandb_is_one_message(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "0.19.9")
+    assert sweep.main(["--space", str(write_space(tmp_path) / "space.yaml"), "--log", "wandb"]) == 2
+    assert "needs wandb 0.19.10 or later, and this is 0.19.9" in capsys.readouterr().err
+
+
+def track(tracker, out, status, step=1, names=("acc",)):
+    """One attempt at one run, in a sweep of its own."""
+    session = client_process._Session(tracker, Sweep(Store(str(out)), "space"))
+    metrics = {name: float(number) for number, name in enumerate(names)}
+    session.take("1", {"open": {"run_id": "1", "name": "n", "cell": "c", "phase": "final", "settings": metrics}})
+    session.take("1", {"step": step, "metrics": metrics})
+    session.take("1", {"status": status, "metrics": metrics if status else {}})
+
+
+@pytest.fixture
+def mlflow(tmp_path, monkeypatch):
+    """A function that lists the runs of an experiment, oldest first."""
+    for name, value in {**OFFLINE, "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    from mlflow import MlflowClient
+
+    def runs(experiment="space"):
+        return client.search_runs([client.get_experiment_by_name(experiment).experiment_id])[::-1]
+
+    client = runs.client = MlflowClient()
+    return runs
+
+
+@pytest.mark.slow
+def test_mlflow_joins_only_the_attempts_of_an_interrupted_run_and_takes_any_name(mlflow, tmp_path, monkeypatch):
+    track("mlflow", out := tmp_path / "out", None, step=1)
+    track("mlflow", out, "failed", step=2)
+    track("mlflow", out, None, step=3)  # under --retry-failed
+    shutil.rmtree(out)
+    track("mlflow", out, "ok", step=4)
+    curves = [mlflow.client.get_metric_history(run.info.run_id, "acc") for run in mlflow()]
+    assert [[point.step for point in curve] for curve in curves] == [[1, 2], [3], [4]] and not list(out.glob("*/*"))
+
+    mlflow.client.delete_experiment(mlflow()[0].info.experiment_id)
+    names = ["acc_5", "acc@5", "acc#5", "/loss", "loss", "loss/", "a//b", "a/b", "../a", "./a", ".", "x" * 300]
+    track("mlflow", out, "ok", names=names)
+    (run,) = mlflow("space-2")
+    assert sorted(run.data.metrics.values()) == sorted([*range(12)] * 2) and len(run.data.params) == 12
+    assert [run.data.metrics[name] for name in ("acc_5", "loss", "a/b", "result/loss")] == [0, 4, 7, 4]
+
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/me/study")
+    track("mlflow", out, "ok")
+    assert len(mlflow("/Users/me/study")) == 1
+
+
+def test_wandb_is_never_left_with_an_id_that_was_deleted(tmp_path, monkeypatch):
+    """Only its server knows of deletions, so this stands in for it."""
+    import wandb
+
+    def init(id, **_):
+        if id in deleted:
+            raise wandb.errors.CommError(f"run {id} was previously created and deleted; try a new run id")
+        opened.append(id)
+        return SimpleNamespace(summary={}, **dict.fromkeys(("define_metric", "log", "finish"), lambda *_, **__: None))
+
+    opened, deleted = [], set()
+    monkeypatch.setattr(wandb, "init", init)
+    for status, is_deleted in ((None, False), (None, True), ("ok", True), ("ok", False)):
+        track("wandb", tmp_path, status)
+        deleted.update(opened if is_deleted else ())
+    assert len(opened) == 4 and opened[0] == opened[1] and len(set(opened)) == 3
+
+
+def test_tensorboard_keeps_a_retried_run_apart_from_its_failure(tmp_path):
+    for status in (None, "failed", "ok"):
+        track("tensorboard", tmp_path, status)
+    assert sorted(len(list(folder.iterdir())) for folder in tmp_path.glob("tensorboard/*")) == [1, 2]
 
 
 def test_fractional_steps_keep_their_order_in_trackers_of_whole_steps():
