@@ -60,6 +60,8 @@ class Store:
         if encodable(self.out) != self.out:
             raise InputError(f"The path {encodable(self.out)} is not valid UTF-8. Rename it, or choose another.")
         uri = quote(out, safe=":/?&=@%+")
+        if uri.startswith("s3://"):  # a small file then takes one request, and not the three of an upload in parts
+            uri += f"{'&' if '?' in uri else '?'}allow_delayed_open=true"
         try:
             self._fs, root = fs.FileSystem.from_uri(uri) if "://" in out else (fs.LocalFileSystem(), self.out)
         except (OSError, ArrowException) as error:

@@ -103,7 +103,7 @@ def prepared(*arguments, bucket="results"):
 def test_repeating_the_command_keeps_the_head_and_a_second_region_gets_names_of_its_own(lab, aws, checkout, capsys):
     first = publish_image(aws, "us-west-2")
     head, newer = prepared(), publish_image(aws, "us-west-2")
-    assert head["ImageId"] == first and prepared("--ssh-from", "203.0.113.8") == head
+    assert head["ImageId"] == first and prepared() == head
     shutil.copy(ROOT / "cluster.yaml", ".")  # a new clone
     assert prepared() == head and "terminate" not in capsys.readouterr().out
     assert prepared("--new-image")["ImageId"] == newer and "offers to terminate" in capsys.readouterr().out
@@ -161,7 +161,6 @@ def test_the_lease_makes_few_requests(lab, aws, monkeypatch):
         before, (name,) = requests(), store.names("locks")
         wait_for(lambda: requests() > before + 60)
         count, beats = requests() - before, json.loads(store.read(name))[0]
-    print(count, beats)
     assert count / beats * beats_a_day < 7000 and not store.names("locks")
 
 

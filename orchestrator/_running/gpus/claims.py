@@ -1,6 +1,6 @@
 """Which sweep's workers have taken how much of which card. A run takes a card long before it shows there.
 
-A claim is the name of a Unix socket that never listens. All users see it, it needs no file, and it ends with its process.
+A claim is the name of a Unix socket that never listens. All users see it, and it ends with its process.
 """
 
 from __future__ import annotations

@@ -68,7 +68,7 @@ class Pool:
         return found.is_exclusive or not self.uses_busy
 
     def take(self, gpus: float) -> contextlib.ExitStack:
-        """Makes free cards the ones that this process and its children see. They are ours until the result is closed."""
+        """Makes free cards the ones that this process and its children see. Closing the result frees them."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
             with contextlib.ExitStack() as held:

@@ -73,7 +73,8 @@ def test_which_cards_count_as_in_use(driver, sweep_on):
     ]
     for card, expected in cases:
         driver.show(card)
-        assert (take := sweep_on())(1).startswith(expected), card
+        take = sweep_on()
+        assert take(1).startswith(expected), card
         take.process.communicate()
 
 
@@ -192,7 +193,8 @@ def test_a_precompute_that_fails_says_why(tmp_path, line, kind, message):
 def read_until(process, text):
     printed = ""
     while text not in printed:
-        assert (line := process.stdout.readline()), printed
+        line = process.stdout.readline()
+        assert line, printed
         printed += line
     return printed
 
