@@ -18,15 +18,18 @@ from tests.orchestrator.fixtures import LocalStorage, Project, numbers, sweep_in
 from tests.simulated_driver import EXCLUSIVE, PROHIBITED, STRANGER, Card, SimulatedDriver, uuid_of
 
 BUSY = Card(computing={STRANGER: 0.3})
+COMMAND = {"command": "sh run.sh {a} {seed}", "factors": {"a": [0, 1]}, "seeds": 2, "metrics": {"acc": r"acc: (\S+)"}}
 
 ASK = """
-import json, os, sys
+import contextlib, os, sys
 from orchestrator._running.gpus import pool
 pool._PATIENCE_SECONDS = 0
-own, held = pool.Pool.of_visible(uses_busy=sys.argv[1] == "True"), []
+own, held = pool.Pool.of_visible(uses_busy=sys.argv[1] == "True"), contextlib.ExitStack()
 for line in sys.stdin:
+    if sys.argv[2] == "False":
+        held.close()
     try:
-        held.append(own.take(float(line)))
+        held.enter_context(own.take(float(line)))
         print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     except pool.NoFreeGpu as reason:
         print(reason, flush=True)
@@ -42,13 +45,13 @@ def driver(tmp_path_factory):
 def sweep_on(driver):
     """Starts a process with a pool, and returns a function that takes a share of it and says which cards it got."""
 
-    def start(uses_busy=False, **env):
+    def start(uses_busy=False, keeps=True, **env):
         def take(gpus):
             print(gpus, file=process.stdin, flush=True)
             return process.stdout.readline().strip()
 
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command = [sys.executable, "-c", ASK, str(uses_busy)]
+        command = [sys.executable, "-c", ASK, str(uses_busy), str(keeps)]
         process = take.process = held.enter_context(subprocess.Popen(command, env=driver.env | env, **pipes))
         return take
 
@@ -57,7 +60,8 @@ def sweep_on(driver):
 
 
 def test_which_cards_count_as_in_use(driver, sweep_on):
-    own = os.getpid()
+    driver.show(Card())
+    own, take = os.getpid(), sweep_on(keeps=False)
     cases = [
         (Card(), "0"),
         (Card(drawing={STRANGER: 3}, percent=40), "0"),  # a desktop
@@ -73,9 +77,7 @@ def test_which_cards_count_as_in_use(driver, sweep_on):
     ]
     for card, expected in cases:
         driver.show(card)
-        take = sweep_on()
         assert take(1).startswith(expected), card
-        take.process.communicate()
 
 
 def test_shares_fill_one_free_card_after_another_and_a_freed_card_is_taken_up(driver, sweep_on):
@@ -138,7 +140,7 @@ def test_few_shot_runs_share_a_gpu_unless_they_are_timed():
 def outcome_of(folder, error, launched=False):
     if launched:  # whose own report follows the error
         (folder / "run.sh").write_text(f"echo '{error}'; seq 2000; exit 1")
-        (folder / "space.yaml").write_text("{command: 'sh run.sh {a}', factors: {a: [0, 1]}, metric: {select: acc}}")
+        (folder / "space.yaml").write_text(json.dumps(COMMAND))
     else:
         with_lines(folder, f"def train(settings, run): raise RuntimeError({error!r})\n")
     sweep = sweep_in(folder).open(writing=True)
@@ -205,8 +207,7 @@ def test_a_sweep_waits_for_a_card_and_moves_on_when_somebody_takes_it(driver, tm
     script += f"until [ -e {tmp_path}/gate ]; do sleep 0.1; done; echo acc: 1$1$2"
     project = Project(tmp_path / "project", driver.env | {"RAY_ADDRESS": "local", "CUDA_VISIBLE_DEVICES": "1,2"})
     (project.folder / "run.sh").write_text(script)
-    space = {"command": "sh run.sh {a} {seed}", "factors": {"a": [0, 1]}, "seeds": 2, "metric": {"select": "acc"}}
-    (project.folder / "space.yaml").write_text(json.dumps(space))
+    (project.folder / "space.yaml").write_text(json.dumps(COMMAND))
     driver.show(Card(), BUSY, BUSY)
     process = project.start()
     try:
