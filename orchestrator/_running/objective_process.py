@@ -143,8 +143,8 @@ class LoadedObjective:
                 self._parent.tell(Notice(f"A run waits on {socket.gethostname()}, where {reason}."))
             return Outcome()
         except Exception as error:  # no fault of this run's, and every other would meet it too
-            if fault := self._fault_of_gpu(job, described(error)):
-                return fault
+            if outcome := self._fault_of_gpu(job, described(error)):
+                return outcome
             return Outcome(unfit=f"A worker on {socket.gethostname()} cannot start: {described(error)}")
         if no_gpu and not context.needs_gpus:
             return Outcome(no_gpu=no_gpu)
@@ -164,8 +164,8 @@ class LoadedObjective:
                 print(record.traceback, end="", file=sys.stderr)
         if "CUDA" not in (record.error or "") or "OutOfMemoryError" in (record.error or ""):
             devices.release_gpu_memory()
-        if fault := self._fault_of_gpu(job, record.error or ""):
-            return fault
+        if outcome := self._fault_of_gpu(job, record.error or ""):
+            return outcome
         if self._gpus and record.status == "ok" and record.device == "cpu" and devices.uses_torch():
             if not (context.needs_gpus or devices.has_cuda()):
                 return Outcome(record, cold=cold, no_gpu=_UNUSED_GPU)

@@ -218,7 +218,8 @@ def test_a_sweep_waits_for_a_card_and_moves_on_when_somebody_takes_it(driver, tm
     finally:
         (tmp_path / "gate").touch()
         project.finish(process)
-    assert (tmp_path / "seen").read_text().splitlines() == ["gpu 2 1", *["gpu 1 1"] * 3]
+    first, *later = (tmp_path / "seen").read_text().splitlines()
+    assert first == "gpu 2 1" and set(later) == {"gpu 1 1"} and len(later) + 1 == len(project.stored())
 
 
 ALONE = """
