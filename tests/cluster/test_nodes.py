@@ -16,7 +16,8 @@ from tests.simulated_driver import EXCLUSIVE, Card, SimulatedDriver
 
 pytestmark = pytest.mark.cluster
 SMALL = "--object-store-memory=100000000 --disable-usage-stats"
-HEAD = f"ray start --head --node-ip-address=127.0.0.2 --port=6379 --num-cpus=0 --include-dashboard=false {SMALL}"
+HEAD = "ray start --head --node-ip-address=127.0.0.2 --port=6379 --num-cpus=0 --num-gpus=0 --include-dashboard=false"
+HEAD += f" {SMALL}"
 
 
 def start_worker(lab, number, hidden, **env):
