@@ -26,6 +26,8 @@ from orchestrator._storage.records import FORMAT_VERSION, CodeVersion, Proposal,
 from orchestrator._storage.text import encodable
 
 MANIFEST, HEARTBEAT, RESOLVED_SPACE = "sweep.json", "heartbeat.json", "resolved-space.yaml"
+RESULTS_VARIABLE = "FEWSWEEP_RESULTS"
+"""Names the folder or bucket that holds the outputs of sweeps without --out."""
 _PARTIAL = ".partial"
 _OWN_NAMES = {"runs", "proposals", "checkpoints", "trainings", "files", "report", "results.parquet", "curves.parquet"}
 
@@ -58,6 +60,8 @@ class Store:
         if encodable(self.out) != self.out:
             raise InputError(f"The path {encodable(self.out)} is not valid UTF-8. Rename it, or choose another.")
         uri = quote(out, safe=":/?&=@%+")
+        if uri.startswith("s3://"):  # a small file then takes one request, and not the three of an upload in parts
+            uri += f"{'&' if '?' in uri else '?'}allow_delayed_open=true"
         try:
             self._fs, root = fs.FileSystem.from_uri(uri) if "://" in out else (fs.LocalFileSystem(), self.out)
         except (OSError, ArrowException) as error:
