@@ -36,6 +36,7 @@ class Lab:
             "RAY_AUTH_TOKEN": "a" * 64,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_worker_niceness": "0",  # or other work on the machine starves the workers
+            "RAY_raylet_start_wait_time_s": "180",  # a busy machine misses the default
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
