@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, BinaryIO
 
 from fewsweep_io.errors import InputError, exit_status
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from orchestrator.analysis import Analysis
 
 _TOLD = ("run_id", "cell", "seed", "settings", "metrics", "data_name", "data_fingerprint", "package_versions")
+_PIECE = 8 << 20
 
 
 def _best(analysis: Analysis, assignments: Sequence[str]) -> Record:
@@ -38,23 +41,33 @@ def _named(snapshot: Snapshot, name: str) -> Record:
     return found[0]
 
 
-def _files(snapshot: Snapshot, run: Record) -> dict[str, bytes]:
+def _files(snapshot: Snapshot, run: Record) -> dict[str, Callable[[], BinaryIO]]:
+    """What opens each. Only the objective's hook needs them in memory."""
     from orchestrator._planning.importing import checked_call
     from orchestrator._planning.stored_objective import stored_hooks
 
-    files = {}
+    files: dict[str, Callable[[], BinaryIO]] = {}
     for name in run.saved:
-        if (data := snapshot.store.read(f"files/{run.run_id}/{name}")) is None:
-            raise InputError(f"{snapshot.store.name} lacks files/{run.run_id}/{name}. Copy the whole folder.")
-        files[name] = data
+        if snapshot.store.stamp(path := f"files/{run.run_id}/{name}")[1] is None:
+            raise InputError(f"{snapshot.store.name} lacks {path}. Copy the whole folder.")
+        files[name] = partial(snapshot.store.open, path)
     told = {name: getattr(run, name) for name in _TOLD}
     try:
         hook = stored_hooks(snapshot, run.objective_name or "").export if snapshot.manifest.exports else None
     except InputError as error:
         raise InputError(f"{error} If it has moved, run this command in the folder that holds it now.") from None
     if hook:
-        return checked_call(hook, files, told)
-    return {"run.json": json.dumps({"format_version": 1, **told}, indent=2).encode(), **files}
+        made = checked_call(hook, {name: snapshot.store.read(f"files/{run.run_id}/{name}") for name in files}, told)
+        return {name: partial(io.BytesIO, data) for name, data in made.items()}
+    return {"run.json": partial(io.BytesIO, json.dumps({"format_version": 1, **told}, indent=2).encode()), **files}
+
+
+def _are_equal(first: BinaryIO, second: BinaryIO) -> bool:
+    with first, second:
+        while (piece := first.read(_PIECE)) == second.read(_PIECE):
+            if not piece:
+                return True
+    return False
 
 
 def _remarks(analysis: Analysis, run: Record, options: argparse.Namespace) -> list[str]:
@@ -81,7 +94,7 @@ def _export(options: argparse.Namespace) -> int:
     files = _files(snapshot, run)
     try:
         for name, data in files.items():
-            if destination.read(name) not in (None, data):
+            if destination.stamp(name)[1] is not None and not _are_equal(destination.open(name), data()):
                 raise InputError(f"{destination.name} holds another {name}. Remove it, or choose another --to.")
         for name, data in files.items():
             destination.write(name, data)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +37,8 @@ class Context:
     threads: int
     out: str
     needs_gpus: bool = False  # the user asked for them, so the sweep does not fall back to the CPU
-    last_checkpoint_at: float = math.inf  # in seconds since the epoch
+    grace: float = 30  # the seconds that an interrupted run has to save
+    keep: list[str] | None = None  # patterns for the files of a final run. None keeps all
 
     def is_current(self, version: str) -> bool:
         return self.equal_versions is None or version in self.equal_versions

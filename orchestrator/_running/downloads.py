@@ -30,8 +30,14 @@ _ARCHIVE = re.compile(r"(?i)\.(zip|gz|tgz|tar|bz2|xz)$")
 _DERIVED = re.compile(
     r"(?i)split|fold(?!er)|cache|process|prepared|tokeni|vocab|feature|subset|sample|shuffl|seed|augment"
 )
+_PREPARED = re.compile(r"(?i)cache|process|prepared|tokenized|features")
 _LARGE_BYTES = 8 << 20  # anything smaller is copied into each run
 _MOST_VARIANTS = 12  # of one path. Beyond that, it is a run's own result
+
+
+def looks_like_data(name: str) -> bool:
+    """Such a path is probably fetched or prepared, and no state of the training."""
+    return not looks_like_output(name) and any(kind.search(name) for kind in (_DATA, _ARCHIVE, _PREPARED))
 
 
 def files_below(path: Path) -> Iterator[Path]:

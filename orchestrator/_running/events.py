@@ -39,6 +39,11 @@ class FilesRead:
 
 
 @dataclass(frozen=True)
+class Holds:
+    size: int  # of the run's files that would be kept if it were a final one
+
+
+@dataclass(frozen=True)
 class Outcome:
     record: Record | None = None  # without one, the run is tried again
     killed: bool = False  # from outside. The record then holds only if that happens again and again
@@ -47,7 +52,8 @@ class Outcome:
     no_gpu: str | None = None  # why the objective has no use for the GPU
     unfit: str | None = None  # why no run can start on this worker
     storage_fault: str | None = None
+    stalls: int = 0  # how often in a row the end of a Slurm job has found the run no further
 
 
-Event = Began | Reported | Printed | Notice | FilesRead | Outcome
+Event = Began | Reported | Printed | Notice | FilesRead | Holds | Outcome
 Tell = Callable[[Event], None]

@@ -8,17 +8,18 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from orchestrator._running import devices
+from orchestrator._running import devices, transcript
 from orchestrator._running.context import MAX_ERROR, Context
 from orchestrator._running.events import Tell
 from orchestrator._running.run import Progress, Pruned, Run, Sink, numbers
+from orchestrator._running.run_folder import RunFolder
 from orchestrator._storage.columns import FIXED_COLUMNS
 from orchestrator._storage.records import Job, Record, tells_of_full_disk
 from orchestrator._storage.text import encodable
@@ -42,16 +43,21 @@ def execute(
     folder: Path,
     sink: Sink,
     tell: Tell = lambda event: None,
+    own: RunFolder | None = None,
+    stop_sign: Path | None = None,
 ) -> Record:
     if job.problem is not None:
         return context.failure(job, job.problem)
     versions = context.package_versions or package_versions()
     progress = Progress(
-        context.failure(job, "unknown").but(cpu_threads=context.threads, package_versions=versions), tell
+        context.failure(job, "unknown").but(cpu_threads=context.threads, package_versions=versions), tell, own
     )
+    if own and own.is_resumed and own.transcript and own.transcript.exists() and not context.command:
+        progress.take_over(transcript.reported_curve(own.transcript.read_bytes()))
     devices.reset_peak()
     with _PeakMemory() as memory:
-        outcome = _outcome(job, context, train, Run(job, context, data, folder, sink, progress))
+        run = Run(job, context, data, folder, sink, progress, stop_sign)
+        outcome = _outcome(job, context, partial(train, own=own, progress=progress) if context.command else train, run)
         return progress.record.but(**outcome, **devices.usage(), peak_memory_mb=memory.megabytes())
 
 

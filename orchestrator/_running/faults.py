@@ -11,17 +11,29 @@ from orchestrator._storage.records import Record, Settings, cause
 
 MAX_DEATHS = 3
 FAILURES_TO_STOP = 5
+MAX_STALLS = 5
 
 
 class Deaths:
-    """A run is given up when its process has died several times in a row without saving a newer checkpoint."""
+    """A run is given up when its process has died several times in a row with no newer checkpoint or longer curve."""
 
     def __init__(self) -> None:
-        self._counts: Counter[tuple[str, object]] = Counter()
+        self._counts: Counter[tuple[str, object, int]] = Counter()
+        self._points: Counter[str] = Counter()
 
-    def give_up(self, run_id: str, checkpoint_stamp: object) -> bool:
-        self._counts[run_id, checkpoint_stamp] += 1
-        return self._counts[run_id, checkpoint_stamp] >= MAX_DEATHS
+    def give_up(self, run_id: str, checkpoint_stamp: object, points: int) -> bool:
+        self._points[run_id] = max(points, self._points[run_id])
+        self._counts[state := (run_id, checkpoint_stamp, self._points[run_id])] += 1
+        return self._counts[state] >= MAX_DEATHS
+
+
+def check_stalls(run_id: str, stalls: int) -> None:
+    """Such a run would use up one Slurm job after another."""
+    if stalls and stalls % MAX_STALLS == 0:
+        raise Halt(
+            f"The run {run_id} was cut off by the end of a job {MAX_STALLS} times in a row, and got no further. Let the "
+            "program save into {folder} and go on from there, or give --slurm a longer time=. No run is marked as failed."
+        )
 
 
 class EarlyStop:

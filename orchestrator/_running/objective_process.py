@@ -11,6 +11,7 @@ import itertools
 import logging
 import os
 import re
+import signal
 import socket
 import sys
 import threading
@@ -28,7 +29,9 @@ from orchestrator._running.command.objective import CommandObjective
 from orchestrator._running.context import Context
 from orchestrator._running.events import NOTICES, Event, Notice, Outcome, Reported
 from orchestrator._running.execute import Killed, StorageFault, described, execute
+from orchestrator._running.ports import own_port
 from orchestrator._running.run import Progress, Pruned, Run
+from orchestrator._running.run_folder import RunFolder
 from orchestrator._running.workspace import Paths
 from orchestrator._storage.records import Job
 
@@ -59,7 +62,7 @@ class _Parent(logging.Handler):
         self._pipe, self._turn, self._pid = pipe, threading.RLock(), os.getpid()
 
     def tell(self, event: Event) -> None:
-        with self._turn:
+        with self._turn, contextlib.suppress(ConnectionError):  # a program may still save after its worker's death
             self._pipe.send(("event", event))
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -103,6 +106,7 @@ class LoadedObjective:
                 objective = Objective(context.objective_name, next(iter(self._paths.imports), None))
             else:
                 objective = CommandObjective(context.command, self._paths.working_directory, self._paths)
+                signal.signal(signal.SIGTERM, lambda *_: self._paths.stop_sign.touch())  # the program has it too
             if objective.hooks.revision != context.revision:
                 raise RuntimeError("it has another revision of the objective. Install the same version on every node")
             devices.limit_threads(context.threads)
@@ -115,7 +119,7 @@ class LoadedObjective:
         self._objective()
         return devices.why_no_gpu() if self._gpus else None
 
-    def run(self, job: Job, data: Path | None) -> Outcome:
+    def run(self, job: Job, data: Path | None, own: RunFolder) -> Outcome:
         cold, context = self._loaded is None, self._context
         try:
             no_gpu = self.start()
@@ -125,11 +129,13 @@ class LoadedObjective:
             return Outcome(unfit=f"A worker on {socket.gethostname()} cannot start: {described(error)}")
         if no_gpu and not context.needs_gpus:
             return Outcome(no_gpu=no_gpu)
-        train, folder = self._objective().train, self._paths.run_folder
+        train, parent, paths = self._objective().train, self._parent, self._paths
         try:
-            record = execute(job, context, train, data, folder, self._parent, self._parent.tell)
+            record = execute(job, context, train, data, own.path, parent, parent.tell, own, paths.stop_sign)
         except StorageFault as fault:
-            where = f"Runs work in {folder.parents[1]} on {socket.gethostname()}. TMPDIR chooses another place."
+            where = (
+                f"Runs work in {paths.run_folder.parents[1]} on {socket.gethostname()}. TMPDIR chooses another place."
+            )
             return Outcome(storage_fault=f"{fault}\n{where}")
         except Killed as error:
             return Outcome(context.failure(job, str(error)), killed=True)
@@ -206,16 +212,18 @@ def _own_streams(output: int) -> Iterator[None]:
 def main(descriptor: int) -> None:
     sys.argv[1:] = []  # which an objective's parse_args() would refuse
     processes.adopt_orphans()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # from which Ray is shielded in a Slurm job
     os.set_inheritable(descriptor, False)
     pipe, output = Connection(descriptor), os.dup(1)
     logging.getLogger(NOTICES).addHandler(parent := _Parent(pipe))
     objective = LoadedObjective(parent, *pipe.recv())
-    with contextlib.suppress(EOFError):
+    with contextlib.suppress(EOFError, ConnectionError):
         while True:
             method, arguments = pipe.recv()
             with _own_streams(output):
                 try:
-                    answer = "result", getattr(objective, method)(*arguments)
+                    with own_port():
+                        answer = "result", getattr(objective, method)(*arguments)
                 except StorageFault as fault:
                     answer = "error", fault
                 except (Exception, Killed):

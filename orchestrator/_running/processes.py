@@ -11,12 +11,15 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import psutil
 
 MARK = "FEWSWEEP_WORKER"
 """The environment variable by which a worker's descendants are known, even when they have left it."""
+STOP_SIGN, CHILD_PID = "stop", "child"  # files in a worker's folder
 _SET_CHILD_SUBREAPER = 36
 
 
@@ -33,14 +36,61 @@ def end_children() -> None:
             os.wait()
 
 
-def end_marked(mark: str) -> None:
-    def marked() -> Iterable[psutil.Process]:
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError):
-                if process.environ().get(MARK) == mark:
-                    yield from (process, *process.children(recursive=True))
+def _marked(mark: str) -> Iterable[psutil.Process]:
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.environ().get(MARK) == mark:
+                yield from (process, *process.children(recursive=True))
 
-    _end(marked)
+
+def end_marked(mark: str) -> None:
+    _end(lambda: _marked(mark))
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    with contextlib.suppress(psutil.Error):
+        return _living(psutil.Process(pid).children(recursive=True))
+    return []
+
+
+def _living(found: Iterable[psutil.Process]) -> list[psutil.Process]:
+    living = []
+    for process in found:
+        with contextlib.suppress(psutil.Error):
+            living += [process] * (process.status() != psutil.STATUS_ZOMBIE)
+    return living
+
+
+def open_for_writing(pid: int) -> set[Path]:
+    """By this process and its descendants. Only Linux tells."""
+    paths = set()
+    with contextlib.suppress(psutil.Error):
+        for process in (psutil.Process(pid), *descendants(pid)):
+            with contextlib.suppress(psutil.Error):
+                paths |= {Path(file.path) for file in process.open_files() if getattr(file, "mode", "r") != "r"}
+    return paths
+
+
+def terminate(pid: int) -> None:
+    with contextlib.suppress(psutil.Error):
+        psutil.Process(pid).terminate()
+
+
+def terminate_children(pid: int, signalled: set[int]) -> None:
+    _terminate_topmost(descendants(pid), signalled)
+
+
+def _terminate_topmost(family: list[psutil.Process], signalled: set[int]) -> None:
+    """Each once. A launcher passes SIGTERM on in its own way, and a data loader's processes must outlive the save.
+
+    A shell just dies of it, and its children are then the topmost at the next call.
+    """
+    pids = {process.pid for process in family}
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            if process.ppid() not in pids and process.pid not in signalled:
+                signalled.add(process.pid)
+                process.terminate()
 
 
 def _end(find: Callable[[], Iterable[psutil.Process]]) -> None:
@@ -56,18 +106,30 @@ def _end(find: Callable[[], Iterable[psutil.Process]]) -> None:
             process.kill()
 
 
-def clean_up_after_death(mark: str, folder: str) -> int:
-    """Once the returned descriptor is closed, as it is when this process dies."""
+def clean_up_after_death(mark: str, folder: str, grace: float) -> int:
+    """Once the returned descriptor is closed, as it is when this process dies. A program first gets `grace` to save."""
     reader, writer = os.pipe()
     # The shell leaves an orphan, since Ray kills the children of a worker that exits.
     script = 'exec 3<&0; (read _ <&3; exec "$@") &'
-    command = ["/bin/sh", "-c", script, "fewsweep", sys.executable, "-P", __file__, mark, folder]
+    command = ["/bin/sh", "-c", script, "fewsweep", sys.executable, "-P", __file__, mark, folder, str(grace)]
     nowhere = subprocess.DEVNULL
     subprocess.run(command, stdin=reader, stdout=nowhere, stderr=nowhere, start_new_session=True, check=True)
     os.close(reader)
     return writer
 
 
+def _let_save(mark: str, folder: Path, grace: float) -> None:
+    deadline, signalled, was_told = time.monotonic() + grace, set[int](), (folder / STOP_SIGN).exists()
+    child = int((folder / CHILD_PID).read_text())
+    (folder / STOP_SIGN).touch()
+    while time.monotonic() < deadline and (family := _living(set(_marked(mark)))):
+        if not was_told:
+            _terminate_topmost([process for process in family if process.pid != child], signalled)
+        time.sleep(0.1)
+
+
 if __name__ == "__main__":
+    with contextlib.suppress(OSError, ValueError):
+        _let_save(sys.argv[1], Path(sys.argv[2]), float(sys.argv[3]))
     end_marked(sys.argv[1])
     shutil.rmtree(sys.argv[2], ignore_errors=True)

@@ -12,8 +12,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from orchestrator._running import transcript
 from orchestrator._running.context import Context
 from orchestrator._running.events import NOTICES, Began, Reported, Tell
+from orchestrator._running.run_folder import RunFolder
 from orchestrator._storage.records import FORMAT_VERSION, Job, Numbers, Record, checkpoint_name
 from orchestrator._storage.text import encodable
 
@@ -32,19 +34,31 @@ class Sink(Protocol):
 class Progress:
     """What a run has done so far. The objective adds to it through `Run`."""
 
-    def __init__(self, record: Record, tell: Tell) -> None:
-        self._first, self._tell = record, tell
+    def __init__(self, record: Record, tell: Tell, folder: RunFolder | None = None) -> None:
+        self._first, self._tell, self._attempt_started = record, tell, time.monotonic()
+        self._earlier_seconds = folder.seconds if folder else 0
         self.shared_seconds: float | None = None
-        self.resume(0, [], [])
+        self.resume(self._earlier_seconds, [], [])
 
     def resume(self, seconds: float, curve: list[Numbers] | None = None, saved: list[str] | None = None) -> None:
         """Go on from a checkpoint, or from a shared training, which has no curve."""
-        self._started = time.monotonic() - seconds
+        self._started, self._is_provisional = time.monotonic() - seconds, False
         if curve is not None and saved is not None:
             self.curve, self.saved = curve, saved
         self._tell(Began(self.record))
 
+    def rewind(self, curve: list[Numbers], goes_on: bool) -> None:
+        """To what stays of earlier attempts. Their time counts only if the run `goes_on` from them."""
+        self.resume(time.monotonic() - self._attempt_started + self._earlier_seconds * goes_on, curve, self.saved)
+
+    def take_over(self, curve: list[Numbers]) -> None:
+        """An earlier attempt's curve, of which the next point shows how much stays."""
+        self.rewind(curve, goes_on=True)
+        self._is_provisional = bool(curve)
+
     def add_point(self, point: Numbers) -> None:
+        if self._is_provisional:
+            self.rewind(kept := transcript.before(self.curve, point), goes_on=bool(kept))
         self.curve.append(point)
         self._tell(Reported(point))
 
@@ -79,6 +93,10 @@ def _step(step: Any) -> int | float:
     return int(number) if number == int(number) else number
 
 
+def curve_point(step: Any, metrics: Mapping[str, Any]) -> Numbers:
+    return {"step": _step(step), **numbers(metrics)}
+
+
 class Run:
     """One run, as its objective sees it. Sweeps create these; the constructor is internal."""
 
@@ -91,21 +109,28 @@ class Run:
     shares_training: bool
     """Whether `save_training` and `load_training` have any effect."""
     folder: Path
-    """An empty folder of this run's own, on its node. It is removed afterwards; `save_file` keeps a file."""
+    """This run's own. After an interruption it has the same path and files. It is removed when the run has ended."""
 
     def __init__(
-        self, job: Job, context: Context, data: Path | None, folder: Path, sink: Sink, progress: Progress
+        self,
+        job: Job,
+        context: Context,
+        data: Path | None,
+        folder: Path,
+        sink: Sink,
+        progress: Progress,
+        stop_sign: Path | None = None,
     ) -> None:
         self.seed, self.phase, self.data, self.folder = job.place.seed, job.place.phase, data, folder
         self._id, self._context, self._sink, self._progress = job.place.run_id, context, sink, progress
         self._thresholds, self._training, self.shares_training = job.thresholds, job.training, bool(job.training)
-        self._checkpointed, self._last_checkpoint_at = time.monotonic(), context.last_checkpoint_at
+        self._checkpointed, self._stop_sign = time.monotonic(), stop_sign
 
     def report(self, step: float, **metrics: float) -> None:
         """Add a point to the learning curve. Where the space prunes, this may end the run."""
         if "run_id" in metrics:
             raise ValueError("run_id is a fixed column of the curves. Rename that metric.")
-        point = {"step": _step(step), **numbers(metrics)}
+        point = curve_point(step, metrics)
         self._progress.add_point(point)
         if self._thresholds and (value := point.get(self._context.select)) is not None:
             index = sum(earlier.get(self._context.select) is not None for earlier in self._progress.curve) - 1
@@ -117,17 +142,13 @@ class Run:
     def checkpoint_due(self) -> bool:
         """Whether --checkpoint-every seconds have passed since the start or the last checkpoint.
 
-        One more is due shortly before --max-hours ends the sweep.
+        One is also due when the run is about to be interrupted.
         """
-        return time.monotonic() - self._checkpointed >= self._context.checkpoint_every or self._is_last_call()
-
-    def _is_last_call(self) -> bool:
-        return time.time() >= self._last_checkpoint_at
+        is_stopping = self._stop_sign is not None and self._stop_sign.exists()
+        return is_stopping or time.monotonic() - self._checkpointed >= self._context.checkpoint_every
 
     def save_checkpoint(self, data: bytes) -> None:
         """Keep `data`, and the curve so far, until the run is finished."""
-        if self._is_last_call():
-            self._last_checkpoint_at = math.inf
         self._write(checkpoint_name(self._id), data, curve=self._progress.curve, saved=self._progress.saved)
         self._checkpointed = time.monotonic()
 

@@ -5,15 +5,55 @@ from __future__ import annotations
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _received: list[int] = []
+_is_deferred = threading.Event()
+_ECHO_SECONDS = 1  # within which a signal may come twice: for the process, and for its group
 
 
 def _interrupt(number: int, frame: object) -> None:
     _received.append(number)
-    raise KeyboardInterrupt
+    if not _is_deferred.is_set():
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def deferred(seconds: float, is_hopeless: Callable[[], bool]) -> Iterator[None]:
+    """The first signal only shows in `has_come`, so that runs can save. It is raised at the end.
+
+    It is raised earlier after so many `seconds`, at a second signal, or once saving `is_hopeless`.
+    """
+    ended, thread = threading.Event(), threading.get_ident()
+
+    def watch() -> None:
+        while not _received:
+            if ended.wait(0.1):
+                return
+        since = time.monotonic()
+        while not ended.wait(0.1):
+            if (waited := time.monotonic() - since) > _ECHO_SECONDS:
+                _is_deferred.clear()
+            if waited > seconds or is_hopeless():
+                _is_deferred.clear()
+                signal.pthread_kill(thread, _received[0])
+                return
+
+    _is_deferred.set()
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        _is_deferred.clear()
+        ended.set()
+        watcher.join()
+    check()
+
+
+def has_come() -> bool:
+    return bool(_received)
 
 
 def listen() -> None:

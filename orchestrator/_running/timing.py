@@ -13,7 +13,6 @@ from orchestrator._storage.records import Job, Record
 
 _ENOUGH_RUNS = 3
 _LONG_SECONDS = 300  # against a run this long, start-up costs do not matter
-_LAST_CHECKPOINT_SECONDS = 30
 _MARGIN = 1.1  # on the expected time of a replicate
 
 
@@ -72,11 +71,6 @@ class TimeLimit:
     @property
     def seconds_left(self) -> float:
         return self._end - self._clock()
-
-    @property
-    def last_checkpoint_at(self) -> float:
-        """When running runs should save their state, in seconds since the epoch."""
-        return time.time() + self.seconds_left - min(_LAST_CHECKPOINT_SECONDS, self._seconds / 10)
 
     def admits(self, job: Job, planner: Planner, durations: Durations, slots: int) -> bool:
         if job.place.phase != "final" or job.place.replicate is None:

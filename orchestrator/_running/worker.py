@@ -12,6 +12,7 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -28,11 +29,17 @@ from orchestrator._running.context import Context
 from orchestrator._running.downloads import Downloads
 from orchestrator._running.events import Began, Event, FilesRead, Notice, Outcome, Printed, Reported, Tell
 from orchestrator._running.execute import StorageFault
+from orchestrator._running.leaving import NodeSigns
 from orchestrator._running.objective_process import Tryout
 from orchestrator._running.outputs import keep_outputs
+from orchestrator._running.run_folder import RunFolder
+from orchestrator._running.saving import Differences, Saving, own_view, saving
+from orchestrator._running.stopping import Stopping
+from orchestrator._running.unfinished import Files
 from orchestrator._running.workspace import Paths, Workspace
-from orchestrator._storage.records import Job, Record
+from orchestrator._storage.records import Job, Record, checkpoint_name, transcript_name
 from orchestrator._storage.scratch import remove_abandoned, scratch_folder
+from orchestrator._storage.store import Store
 
 _LOOK_SECONDS, _CHUNK, _MOST_CHUNKS = 0.25, 1 << 16, 32  # no pipe holds more than these chunks
 _MISSING = re.compile(r"(?i)no such file|not ?found|not exist")
@@ -42,13 +49,15 @@ _START = (
 )
 
 
-class Storage(Protocol):
+class Storage(Files, Protocol):
     """The output folder and the driver's files, from any node."""
 
     def shared(self) -> tuple[Context, Project | None]: ...
-    def write(self, name: str, data: bytes | Path) -> None: ...
-    def read(self, name: str) -> bytes | None: ...
     def fetch(self, bundle: Bundle) -> Path: ...
+
+
+def _is_checkpoint(name: str) -> bool:
+    return name.startswith(checkpoint_name(""))
 
 
 class _Stopped(Exception):
@@ -74,6 +83,7 @@ class _Child:
             stderr=writer,
             start_new_session=True,
         )
+        (paths.stop_sign.parent / processes.CHILD_PID).write_text(str(self.process.pid))
         theirs.close()
         os.close(writer)
         os.set_blocking(self.output, False)
@@ -89,7 +99,15 @@ class _Child:
 
 
 class Worker:
-    def __init__(self, storage: Storage, gpus: float) -> None:
+    """Only a `resumable` one keeps a run's folder for its next attempt, and takes up what an earlier one left."""
+
+    def __init__(self, storage: Storage, gpus: float, resumable: bool = False) -> None:
+        self.stop = threading.Event()  # set it to interrupt the run in hand
+        self._is_resumable, self._node = resumable, NodeSigns.here()
+        self._saving: Saving | None = None
+        self._own_view: Store | None = None
+        self._must_start_anew = False
+        self._checkpoint_calls: set[str] = set()  # of the run in hand: read, write
         self._storage, self._gpus, self._mark = storage, gpus, uuid.uuid4().hex
         self._child: _Child | None = None
         self._held = contextlib.ExitStack()
@@ -101,7 +119,10 @@ class Worker:
         remove_abandoned()
         self._context, project = self._storage.shared()
         folder = self._held.enter_context(scratch_folder()).resolve()
-        self._held.callback(os.close, processes.clean_up_after_death(self._mark, str(folder)))
+        grace = self._context.grace if self._context.command and self._is_resumable else 0
+        self._held.callback(os.close, processes.clean_up_after_death(self._mark, str(folder), grace))
+        if self._is_resumable and ("://" not in self._context.out or self._context.out.startswith("file:")):
+            self._own_view = own_view(Store(self._context.out), self._storage)
         large_files = self._context.command.large_files if self._context.command else None
         fetched = self._storage.fetch(large_files) if large_files else None
         self._workspace = Workspace(folder, self._context, project, fetched)
@@ -113,30 +134,96 @@ class Worker:
         self._held.close()
 
     def run(self, job: Job, tell: Tell) -> Outcome:
+        if self._node and self._node.is_leaving:
+            self.stop.wait()  # for the node's end, which hands the run back. Tune would only send it here again
+        if self.stop.is_set():
+            return Outcome()
         try:
-            self._open()
-            outcome = self._attempt(job, tell)
-            differences = self._workspace.look()
-            self._tell_reads(tell)
-            misses_a_file = bool(outcome.record and _MISSING.search(outcome.record.error or ""))
-            if misses_a_file and self._has_lost_files and not outcome.cold:  # which the process made, and remembers
-                self._restarts, outcome = True, Outcome()
-            elif self._downloads.withdraw(misses_a_file):
-                outcome = Outcome()
-            self._has_lost_files |= bool(differences) and self._context.command is None
-            if self._restarts:
-                self._end_child(tell)
-            if (record := outcome.record) and not outcome.killed:
-                parts = (self._context, self._workspace.paths, differences, self._downloads, self._storage.write)
-                outcome = replace(outcome, record=keep_outputs(job, record, *parts))
-            self._workspace.reset(differences)
-            return outcome
+            with contextlib.ExitStack() as held:
+                if self._node:
+                    held.enter_context(self._node.running())
+                self._open()
+                self._downloads.provide(job)
+                if self._is_resumable:
+                    parts = (self._context, self._workspace.paths, self._storage, self._own_view)
+                    self._saving = held.enter_context(saving(job.place.run_id, *parts))
+                    held.callback(setattr, self, "_saving", None)
+                folder = self._saving.folder if self._saving else RunFolder(self._workspace.paths.run_folder)
+                return self._settled(job, self._attempt(job, folder, tell), folder, tell)
         except StorageFault as fault:
             return Outcome(storage_fault=str(fault))
         except OSError as fault:
             return Outcome(storage_fault=f"{fault}, on {socket.gethostname()}")
 
-    def _attempt(self, job: Job, tell: Tell) -> Outcome:
+    def _settled(self, job: Job, outcome: Outcome, folder: RunFolder, tell: Tell) -> Outcome:
+        """Keep the files of an attempt that has ended: for good, for the next attempt, or not at all."""
+        saving, sign = self._saving, self._workspace.paths.stop_sign
+        if is_interrupted := sign.exists() or bool(outcome.killed and self._node and self._node.is_leaving):
+            self._end_child(tell)
+            sign.unlink(missing_ok=True)
+            outcome = Outcome()  # whatever it says: a program may save, and then exit as if it had finished
+        if saving:
+            saving.wait()
+        differences = self._look(tell)
+        is_spoilt = self._is_spoilt(outcome, folder, tell)
+        self._has_lost_files |= bool(differences) and self._context.command is None
+        if self._restarts:
+            self._end_child(tell)
+        if is_spoilt:
+            outcome = Outcome()
+            if saving:
+                saving.drop()
+        elif outcome.record and not outcome.killed:
+            outcome = replace(outcome, record=self._with_files(job, outcome.record, folder, differences, tell))
+        elif saving:
+            saving.save(differences)
+            if is_interrupted and self._node:
+                news = saving.points, saving.has_reported, "write" in self._checkpoint_calls
+                outcome = Outcome(stalls=saving.unfinished.note_interruption(*news))
+        self._workspace.reset(differences)
+        return outcome
+
+    def _is_spoilt(self, outcome: Outcome, folder: RunFolder, tell: Tell) -> bool:
+        """Whether the run must start anew, since what it found may be to blame for its end."""
+        record = outcome.record
+        misses_a_file = bool(record and _MISSING.search(record.error or ""))
+        if misses_a_file and self._has_lost_files and not outcome.cold:  # which the process made, and remembers
+            self._restarts = True
+            return True
+        if self._downloads.withdraw(misses_a_file) or self._must_start_anew:
+            self._must_start_anew = False
+            return True
+        if not (record and record.status == "failed" and folder.is_resumed and self._saving) or outcome.killed:
+            return False
+        if record.first_error_line.startswith("TimeoutError: the run") or self._saving.unfinished.is_further(
+            len(record.curve)
+        ):
+            return False
+        tell(
+            Notice(
+                f"A run could not go on from the files of its last attempt, and starts anew: {record.first_error_line}"
+            )
+        )
+        return True
+
+    def _with_files(self, job: Job, record: Record, folder: RunFolder, differences: Differences, tell: Tell) -> Record:
+        def write(name: str, path: Path) -> None:
+            if self._own_view and path.is_relative_to(folder.path):
+                self._own_view.link(name, path)
+            else:
+                (self._own_view or self._storage).write(name, path)
+
+        if self._saving and record.status == "ok":
+            self._saving.tell_size(differences, tell)
+        if folder.is_resumed and folder.transcript and folder.transcript.exists() and self._context.command:
+            write(transcript_name(record.run_id), folder.transcript)
+            record = record.but(has_transcript=True)
+        places = self._workspace.paths, folder.path, differences
+        return keep_outputs(
+            job, record, self._context, *places, self._downloads, write, lambda text: tell(Notice(text))
+        )
+
+    def _attempt(self, job: Job, folder: RunFolder, tell: Tell) -> Outcome:
         so_far: Record = self._context.failure(job, "unknown")
         began = None
 
@@ -146,18 +233,21 @@ class Worker:
                 so_far, began = event.record.but(curve=list(event.record.curve)), time.time()
             elif isinstance(event, Reported):
                 so_far.curve.append(event.point)
+            if self._saving:
+                self._saving.hear(event)
             tell(event)
 
         def ended(error: str | None) -> Record:
             seconds = began and (so_far.seconds or 0) + time.time() - began
             return so_far.but(error=error, seconds=seconds, finished_at=time.time())
 
-        self._downloads.provide(job)
+        self._checkpoint_calls.clear()
         try:
-            outcome: Outcome = self._call(hear, "run", job, self._data(job))
+            outcome: Outcome = self._call(hear, "run", job, self._data(job), folder)
         except _Stopped as stop:
             for name in stop.overwritten:
                 tell(Notice(f"Runs write to {name}, so each now gets a copy. Moving that file away saves the copying."))
+            self._must_start_anew = bool(stop.overwritten) and not folder.is_resumed
             return Outcome() if stop.overwritten else Outcome(ended(str(stop)), killed=not stop.is_final, cold=True)
         error = outcome.record.error or "" if outcome.record else ""
         if outcome.needs_whole_gpu or ("CUDA" in error and "OutOfMemoryError" not in error):
@@ -196,9 +286,12 @@ class Worker:
         _, bundle = self._context.datasets[job.data_fingerprint]
         return None if bundle is None else self._storage.fetch(bundle)
 
-    def _tell_reads(self, tell: Tell) -> None:
+    def _look(self, tell: Tell) -> Differences:
+        """Also tells what was read, before any file that depends on that outlives the attempt."""
+        differences = self._workspace.look()
         if (names := self._workspace.newly_read()) is not None:
             tell(FilesRead(names))
+        return differences
 
     def _call(self, tell: Tell, method: str, *arguments: Any) -> Any:
         """A method of the child's `LoadedObjective`."""
@@ -217,6 +310,7 @@ class Worker:
 
     def _serve(self, child: _Child, tell: Tell, method: str, arguments: tuple[Any, ...]) -> Any:
         timeout, deadline, looked = self._context.timeout or math.inf, math.inf, time.monotonic()
+        stopping: Stopping | None = None
         with contextlib.suppress(EOFError, ConnectionError):
             child.pipe.send((method, arguments))
             while child.process.poll() is None or child.pipe.poll():
@@ -229,6 +323,10 @@ class Worker:
                     looked = now
                     if names := self._workspace.overwritten():
                         raise _Stopped("It writes to a large file.", overwritten=names)
+                    if (stopping := stopping or self._stopping(child)) and stopping.is_over():
+                        raise _Stopped("It was interrupted.")
+                    if self._saving and not stopping and kind != "result":
+                        self._saving.tick(child.process.pid, lambda: self._look(tell), tell)
                 if kind == "result":
                     return content
                 if kind == "error":
@@ -237,15 +335,30 @@ class Worker:
                     deadline = now + timeout - (content.record.seconds or 0) if isinstance(content, Began) else deadline
                     tell(content)
                 elif kind is not None:
-                    child.pipe.send(self._stored(kind, content, tell))
+                    is_last = (
+                        kind == "write" and _is_checkpoint(content[0]) and self._workspace.paths.stop_sign.exists()
+                    )
+                    answer = self._stored(kind, content, tell)
+                    if is_last:
+                        raise _Stopped("It was interrupted.")
+                    child.pipe.send(answer)
                 if now > deadline:
                     raise _Stopped(f"TimeoutError: the run took more than {timeout:g} s", is_final=True)
         raise _Stopped("The run's process died")
 
+    def _stopping(self, child: _Child) -> Stopping | None:
+        paths, context = self._workspace.paths, self._context
+        if not (self.stop.is_set() or paths.stop_sign.exists() or (self._node and self._node.is_leaving)):
+            return None
+        own = [paths.mirror, self._saving.folder.path if self._saving else paths.run_folder]
+        kind = context.command is not None, bool(self._checkpoint_calls)
+        return Stopping(child.process.pid, paths.stop_sign, context.grace, *kind, own)
+
     def _stored(self, method: str, arguments: tuple[Any, ...], tell: Tell) -> Any:
-        if method == "write" and not arguments[0].startswith("files/"):  # a checkpoint outlives this attempt
-            self._workspace.look()
-            self._tell_reads(tell)
+        if _is_checkpoint(arguments[0]):
+            self._checkpoint_calls.add(method)
+        if method == "write" and not arguments[0].startswith("files/"):
+            self._look(tell)
         try:
             return getattr(self._storage, method)(*arguments)
         except StorageFault as fault:

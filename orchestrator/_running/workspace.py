@@ -20,6 +20,7 @@ from pathlib import Path
 
 from orchestrator._planning.project import Project, is_source, looks_like_output
 from orchestrator._running.context import Context
+from orchestrator._running.processes import STOP_SIGN
 
 _NEVER = 10**9  # an access time, in nanoseconds
 _MOST_NEIGHBOURS, _MOST_GUARDED = 2000, 500
@@ -32,9 +33,14 @@ class Paths:
 
     working_directory: Path
     imports: list[Path]
-    run_folder: Path
+    run_folder: Path  # of a run that is not to be resumed
     mirror: Path
     project_root: Path | None  # the real one
+
+    @property
+    def stop_sign(self) -> Path:
+        """This file exists while the run is being stopped."""
+        return self.mirror.parent / STOP_SIGN
 
 
 def remove(path: Path) -> None:

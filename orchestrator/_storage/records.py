@@ -72,6 +72,7 @@ class Record(Place):
     package_versions: str | None = None
     key: str = ""  # as `Job.key`
     read_with: str | None = None  # for a command, a hash of the rules by which its metrics were read
+    has_transcript: bool = False  # for a command that went on from an earlier attempt, whose log has only the last
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -176,3 +177,11 @@ def log_name(run_id: str) -> str:
 
 def checkpoint_name(run_id: str) -> str:
     return f"checkpoints/{run_id}"
+
+
+def unfinished_name(run_id: str) -> str:
+    return f"unfinished/{run_id}"
+
+
+def transcript_name(run_id: str) -> str:
+    return f"transcripts/{run_id}"

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from fewsweep_io.errors import Halt
 
-_PREFIX = "fewsweep-"
-_NAME_BYTES = len(f"/{_PREFIX}") + 8
+PREFIX = "fewsweep-"
+_NAME_BYTES = len(f"/{PREFIX}") + 8
 
 
 def _parents() -> list[str]:
@@ -25,7 +25,7 @@ def _parents() -> list[str]:
     return [os.path.abspath(path) for path in wishes if path and os.path.isdir(path) and os.access(path, os.W_OK)]
 
 
-def _lock_name() -> str:
+def lock_name() -> str:
     return f".{socket.gethostname()}.lock"  # on a shared disk, another machine's lock may look free
 
 
@@ -35,12 +35,12 @@ def scratch_folder(most_bytes: int = 4096) -> Iterator[Path]:
     parents = [path for path in _parents() if len(os.fsencode(path)) + _NAME_BYTES <= most_bytes]
     if not parents:
         raise Halt(f"Set TMPDIR to a writable folder whose path has at most {most_bytes - _NAME_BYTES} characters.")
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parents[0]))
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parents[0]))
     try:
         with (folder / ".unlocked").open("w") as lock:
             with contextlib.suppress(OSError):  # a disk without locks, where the folder is then never tidied
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                os.rename(lock.name, folder / _lock_name())
+                os.rename(lock.name, folder / lock_name())
             yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -48,8 +48,8 @@ def scratch_folder(most_bytes: int = 4096) -> Iterator[Path]:
 
 def remove_abandoned() -> None:
     for parent in set(_parents()):
-        for folder in Path(parent).glob(f"{_PREFIX}*"):
-            with contextlib.suppress(OSError), (folder / _lock_name()).open("r+") as lock:
+        for folder in Path(parent).glob(f"{PREFIX}*"):
+            with contextlib.suppress(OSError), (folder / lock_name()).open("r+") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if folder.lstat().st_uid == os.getuid():
                     shutil.rmtree(folder, ignore_errors=True)

@@ -20,14 +20,25 @@ from pyarrow import ArrowException, fs
 from pydantic import ValidationError
 
 from fewsweep_io.errors import InputError
+from orchestrator._storage import trees
 from orchestrator._storage.manifest import Manifest
 from orchestrator._storage.migration import migrated
-from orchestrator._storage.records import FORMAT_VERSION, CodeVersion, Proposal, Record, Stored, checkpoint_name
+from orchestrator._storage.records import (
+    FORMAT_VERSION,
+    CodeVersion,
+    Proposal,
+    Record,
+    Stored,
+    checkpoint_name,
+    unfinished_name,
+)
 from orchestrator._storage.text import encodable
 
 MANIFEST, HEARTBEAT, RESOLVED_SPACE = "sweep.json", "heartbeat.json", "resolved-space.yaml"
 _PARTIAL = ".partial"
 _OWN_NAMES = {"runs", "proposals", "checkpoints", "trainings", "files", "report", "results.parquet", "curves.parquet"}
+_OWN_NAMES |= {"unfinished", "transcripts"}
+_PIECE, _PIECES_IN_FLIGHT = 8 << 20, 16
 
 
 _OUTAGE_SECONDS = 300
@@ -80,16 +91,21 @@ class Store:
                     raise
                 time.sleep(2)
 
-    def write(self, name: str, data: bytes | Path) -> None:
-        """A file is copied piece by piece."""
+    def write(self, name: str, data: bytes | Path | Callable[[], BinaryIO]) -> None:
+        """A file is copied piece by piece, and so is what a function opens."""
 
-        def copy(target: BinaryIO) -> None:
-            with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as source:
-                shutil.copyfileobj(source, target, 1 << 23)
+        def opened() -> BinaryIO:
+            return data.open("rb") if isinstance(data, Path) else data() if callable(data) else io.BytesIO(data)
+
+        def copy(source: BinaryIO, target: BinaryIO) -> None:
+            for count, piece in enumerate(iter(lambda: source.read(_PIECE), b""), 1):
+                target.write(piece)
+                if count % _PIECES_IN_FLIGHT == 0:  # Arrow would hold all that it has not yet sent
+                    target.flush()
 
         def upload() -> None:  # an object store shows nothing until the stream is closed
-            with self._fs.open_output_stream(f"{self._root}/{name}", compression=None) as stream:
-                copy(stream)
+            with opened() as source, self._fs.open_output_stream(f"{self._root}/{name}", compression=None) as stream:
+                copy(source, stream)
 
         if self.folder is None:
             self._persist(upload)
@@ -98,17 +114,50 @@ class Store:
         for path in (target, partial):
             path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
-                copy(file)
+            with opened() as source, partial.open("wb") as file:
+                copy(source, file)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
 
+    def link(self, name: str, path: Path) -> None:
+        """As `write`, but without a copy if the disk allows. The file must not change afterwards."""
+        assert self.folder is not None
+        (target := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+            target.unlink(missing_ok=True)
+            target.hardlink_to(path)
+        except OSError:
+            self.write(name, path)
+
+    def open(self, name: str) -> BinaryIO:
+        return self._fs.open_input_stream(f"{self._root}/{name}", compression=None)
+
+    def download(self, name: str, path: Path) -> bool:
+        """Returns whether there is such a file."""
+
+        def copy() -> None:
+            with self.open(name) as source, path.open("wb") as target:
+                shutil.copyfileobj(source, target, _PIECE)
+
+        try:
+            self._persist(copy)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
+    def entries(self, folder: str, names: list[str]) -> list[trees.Entry]:
+        """These names in `folder`, with all below them. Only on a disk."""
+        root = self.folder
+        return [entry for name in names for entry in trees.entries(root / folder / name, name)] if root else []
+
     def read(self, name: str) -> bytes | None:
         def download() -> bytes:
-            with self._fs.open_input_stream(f"{self._root}/{name}", compression=None) as stream:
+            with self.open(name) as stream:
                 return stream.read()
 
         try:
@@ -122,6 +171,12 @@ class Store:
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self._persist(lambda: self._fs.delete_file(f"{self._root}/{name}"))
+
+    def delete_folder(self, folder: str) -> None:
+        if self.folder:
+            shutil.rmtree(self.folder / folder, ignore_errors=True)
+        elif self._persist(lambda: self.names(folder)):
+            self._persist(lambda: self._fs.delete_dir(f"{self._root}/{folder}"))
 
     def names(self, folder: str) -> list[str]:
         """The files anywhere below `folder`."""
@@ -223,6 +278,7 @@ class Store:
     def save_record(self, record: Record) -> None:
         self.save(f"runs/{record.run_id}.json", record)
         self.delete(checkpoint_name(record.run_id))
+        self.delete_folder(unfinished_name(record.run_id))
 
     def retire(self, record: Record) -> None:
         """Make way for another attempt at a failed run, and keep this one."""
@@ -253,3 +309,6 @@ class Store:
         """Remove what a killed sweep left half done. Only the holder of the lock may."""
         for name in self.names(_PARTIAL) + [name for name in self.names("checkpoints") if Path(name).name in finished]:
             self.delete(name)
+        for info in self._fs.get_file_info(fs.FileSelector(f"{self._root}/unfinished", allow_not_found=True)):
+            if info.base_name in finished:
+                self.delete_folder(unfinished_name(info.base_name))

@@ -130,6 +130,13 @@ def _when_to_stop(parser: argparse.ArgumentParser) -> None:
         help="how often a run saves its state, so that it can resume. Default: 120",
     )
     add(
+        "--grace",
+        type=_amount,
+        default=30,
+        metavar="SECONDS",
+        help="how long an interrupted run has to save before it is killed. Default: 30",
+    )
+    add(
         "--wait-minutes",
         type=positive,
         default=60,

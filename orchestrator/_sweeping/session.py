@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from orchestrator._running import signals
 from orchestrator._running.context import Context
@@ -70,7 +69,7 @@ def print_estimate(sweep: Sweep, started: float) -> None:
 def do_runs(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None]) -> bool:
     """Returns whether all were done; if not, the time is up."""
     store, options = sweep.store, sweep.options
-    context = replace(sweep.context(), last_checkpoint_at=time_limit.last_checkpoint_at)
+    context = sweep.context()
     with contextlib.ExitStack() as held:
         display, scratch = held.enter_context(quiet(store)), held.enter_context(scratch_folder())
         mirrors = [
@@ -88,7 +87,7 @@ def do_runs(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None])
         checks = EarlyChecks(sweep.plan.space, [] if queue.repeats else sweep.snapshot().current, store, display.say)
         scheduler.observers += [monitor, EditNews(queue, display.say), checks, *mirrors]
         wait = NodeWait(options.wait_minutes, display.say)
-        ticks = [signals.check, check_lock, lambda: wait.tick(scheduler.share, scheduler.live_slots), monitor.tick]
+        ticks = [check_lock, lambda: wait.tick(scheduler.share, scheduler.live_slots), monitor.tick]
         try:
             return run_all(scheduler, remote, ticks, scratch / "tune")
         except BaseException:

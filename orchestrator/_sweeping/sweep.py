@@ -55,7 +55,9 @@ class Sweep:
         self._unchanged = search_spaces.selection(space, named, "--unchanged")
         beside = None if path.parent == search_spaces.BUILT_IN else path.resolve().parent
         objective = (
-            CommandObjective.of(space, beside or Path.cwd()) if space.command else Objective(space.objective, beside)
+            CommandObjective.of(space, beside or Path.cwd(), options.gpus_per_trial)
+            if space.command
+            else Objective(space.objective, beside)
         )
         self._is_built_in = beside is None
         self.name, self.plan = path.stem, Plan(space, objective, None, only, self._is_built_in)
@@ -179,6 +181,8 @@ class Sweep:
             sign=1 if metric.mode == "max" else -1,
             checkpoint_every=options.checkpoint_every,
             timeout=options.timeout,
+            grace=options.grace,
+            keep=plan.space.keep,
             threads=options.cpus_per_trial,
             out=self.store.out,
             needs_gpus=bool(options.gpus_per_trial),

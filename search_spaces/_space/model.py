@@ -51,6 +51,9 @@ class Space(Section):
         None, description="where a command's results are: a pattern for each, json for lines of JSON, or a file"
     )
     files: Names = Field([], description="further files, folders or patterns that a command needs on every node")
+    keep: Names | None = Field(
+        None, description="which of the files that a final run leaves are kept, as names or patterns; default: all"
+    )
     revision: Count = Field(0, description="raise it when an edit changes a command's results; all runs are redone")
     data: str | list[str] | None = Field(
         None, description="the default of --data; a list of datasets becomes a factor named dataset"

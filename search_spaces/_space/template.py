@@ -12,7 +12,7 @@ from typing import Any
 
 from search_spaces._space.values import listed, spelled
 
-OF_THE_RUN = ("seed", "phase", "data", "folder")  # placeholders that need no setting
+OF_THE_RUN = ("seed", "phase", "data", "folder", "port", "gpus")  # placeholders that need no setting
 JSON_LINES = "json"  # as the value of `metrics`
 EVENT_FILES = "tfevents"  # in the name of every file of TensorBoard's
 STEP_NAMES = ("step", "epoch")  # not metrics, but their place on the curve

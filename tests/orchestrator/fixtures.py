@@ -106,7 +106,8 @@ class LocalStorage:
     """As RemoteStore, without Ray."""
 
     def __init__(self, sweep):
-        self.write, self.read = sweep.store.write, sweep.store.read
+        for name in ("write", "read", "download", "delete", "entries"):
+            setattr(self, name, getattr(sweep.store, name))
         self.shared = lambda: (sweep.context(), sweep.plan.objective.project)
 
     def fetch(self, bundle):
@@ -130,7 +131,7 @@ def real_worker(sweep):
         assert not (outcome.unfit or outcome.storage_fault), outcome
         return outcome.record or work(job)
 
-    with contextlib.closing(Worker(LocalStorage(sweep), 0)) as worker:
+    with contextlib.closing(Worker(LocalStorage(sweep), 0, resumable=True)) as worker:
         yield work
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import glob
+import math
 import os
 import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,11 +26,13 @@ from orchestrator._planning.environment import Interpreter, interpreter
 from orchestrator._planning.hooked import AnyObjective
 from orchestrator._planning.project import Extent, freeze, is_code, named_neighbours, project_root, sampled_hash
 from orchestrator._planning.scripts.spellings import spellings
+from orchestrator._running import transcript
 from orchestrator._running.command import files
-from orchestrator._running.command.metrics import MetricError, Reader, Source
+from orchestrator._running.command.metrics import MetricError, Reader, ResumedReader, Source
 from orchestrator._running.command.process import Program, search_path
 from orchestrator._running.execute import Killed
-from orchestrator._running.run import Run
+from orchestrator._running.run import Progress, Run, curve_point
+from orchestrator._running.run_folder import RunFolder, share
 from orchestrator._running.workspace import Paths
 from orchestrator._storage.columns import FIXED_COLUMNS
 from orchestrator._storage.ids import digest, digest_files
@@ -51,6 +56,7 @@ class Command:
     revision: int
     settings: tuple[str, ...]  # their names
     large_files: Bundle | None = None  # that it names or lists, for other nodes
+    gpus: int = 1  # of a run, as its id has them
 
     @property
     def metrics_file(self) -> Word | None:
@@ -73,9 +79,16 @@ class Command:
         return os.path.normpath(self.metrics_file.fill(values)[0]) if self.metrics_file else self.metrics
 
 
-def arguments_of(template: Template, settings: Mapping[str, Any]) -> list[str]:
-    """The command line that identifies a run."""
-    return template.fill({**{name: f"{{{name}}}" for name in OF_THE_RUN}, **settings}, safe_numbers=False)
+def arguments_of(
+    template: Template, settings: Mapping[str, Any], declared: Collection[str] = (), gpus: int = 1
+) -> list[str]:
+    """The command line that identifies a run. Its number of GPUs is part of that, since it changes the batches.
+
+    A space that has `declared` a setting named port or gpus means that one, also in the cells that lack it.
+    """
+    own = {name: f"{{{name}}}" for name in OF_THE_RUN} | {"gpus": str(gpus)}
+    hidden = {"port", "gpus"}.intersection(declared)
+    return template.fill({**{n: value for n, value in own.items() if n not in hidden}, **settings}, safe_numbers=False)
 
 
 class CommandObjective(AnyObjective):
@@ -90,7 +103,7 @@ class CommandObjective(AnyObjective):
         self._wanted_files: set[Path] = set()
 
     @classmethod
-    def of(cls, space: Space, folder: Path) -> CommandObjective:
+    def of(cls, space: Space, folder: Path, gpus: float | None = None) -> CommandObjective:
         """Raises `InputError` where no run could work."""
         assert space.command is not None and space.metrics is not None
         check_names(space.metrics if isinstance(space.metrics, dict) else [])
@@ -99,7 +112,7 @@ class CommandObjective(AnyObjective):
         _check_program(template, folder)
         spelled = spellings(space.command, values, folder)
         command = Command(space.command.strip(), space.metrics, space.metric, spelled, space.revision, tuple(values))
-        objective = cls(command, folder)
+        objective = cls(replace(command, gpus=math.ceil(gpus or 1)), folder)
         objective.warnings = list(objective._caveats(space))
         objective._wanted_files = listed | files.named_files(space, template, folder)
         return objective
@@ -171,28 +184,39 @@ class CommandObjective(AnyObjective):
         return {**self.training(settings, data), "revision": self.command.revision}
 
     def training(self, settings: Mapping[str, Any], data: Data) -> dict[str, Any]:
-        return {"arguments": arguments_of(self._template, settings), "data": data.fingerprint}
+        arguments = arguments_of(self._template, settings, self.command.settings, self.command.gpus)
+        return {"arguments": arguments, "data": data.fingerprint}
 
     # Running.
 
-    def _train(self, settings: Mapping[str, Any], run: Run) -> dict[str, float]:
+    def _train(
+        self, settings: Mapping[str, Any], run: Run, own: RunFolder | None = None, progress: Progress | None = None
+    ) -> dict[str, float]:
         assert self._paths is not None
-        command, mirror = self.command, self._paths.mirror
-        own = {name: run.seed if name == "seed" else str(getattr(run, name)) for name in OF_THE_RUN}
-        values = {name: value for name, value in own.items() if name not in command.settings} | dict(settings)
+        command, paths, own = self.command, self._paths, own or RunFolder(run.folder)
+        values = {name: value for name, value in _of_the_run(run).items() if name not in command.settings}
+        values |= settings
         arguments, source = [self._in_copy(word, run) for word in self._template.fill(values)], command.source(values)
         if isinstance(source, str) and command.metrics_file:
-            _remove_earlier(source := self._in_copy(source, run), self.root, mirror)
+            _remove_earlier(source := self._in_copy(source, run), self.root, paths.mirror, own)
         print(f"$ {shlex.join(arguments)}".replace("\n", "\\n"), flush=True)
-        reader = Reader(source, self.root, command.not_metrics, lambda step, point: run.report(step, **point))
+        program = None
         try:
-            with Program(arguments, self.root, self._paths.imports) as program:
-                for text in program.output():
+            with contextlib.ExitStack() as held:
+                printed = held.enter_context(contextlib.closing(transcript.Transcript(own.transcript)))
+                reader = self._reader(source, run, own, progress, printed)
+                locks = [held.enter_context(own.lock.open("rb"))] if own.lock else []
+                for lock in locks:
+                    share(lock)
+                program = Program(arguments, self.root, paths.imports, paths.stop_sign, [f.fileno() for f in locks])
+                for text in held.enter_context(program).output():
+                    if text:
+                        printed.add(time=time.time(), text=text)
                     reader.add(text)
             if not (problem := program.failure):
                 return reader.finish().results(command.metric, command.needed(run.phase))
         except MetricError as error:
-            raise CommandError(f"The program {error}.\n{_shown(program.last_lines)}") from None
+            raise CommandError(f"The program {error}.\n{_shown(program.last_lines if program else [])}") from None
         tail = program.last_lines
         if tells_of_full_disk(_shown(tail)):
             raise OSError(errno.ENOSPC, f"A program found no space left on its disk. {_shown(tail)}")
@@ -200,23 +224,55 @@ class CommandObjective(AnyObjective):
             raise Killed(f"The program {problem}")
         raise CommandError(f"The program {problem}{f': {tail[-1].strip()[:200]}' if tail else '.'}\n{_shown(tail)}")
 
+    def _reader(
+        self, source: Source, run: Run, own: RunFolder, progress: Progress | None, printed: transcript.Transcript
+    ) -> Reader:
+        ignored = self.command.not_metrics
+        if own.saved_at is None or own.transcript is None or progress is None:
+            return Reader(source, self.root, ignored, lambda step, point: run.report(step, **point))
+        went_on: bool | None = None
+
+        def show(curve: list[tuple[float, dict[str, float]]], goes_on: bool) -> None:
+            nonlocal went_on
+            points = [curve_point(step, numbers) for step, numbers in curve]
+            pairs = enumerate(zip(points, progress.curve, strict=False))
+            same = next((index for index, (a, b) in pairs if a != b), min(len(points), len(progress.curve)))
+            known = len(points) if went_on is None else same
+            if goes_on != went_on or same < len(progress.curve):
+                progress.rewind(points[:known], went_on := goes_on)
+            for step, numbers in curve[known:]:
+                run.report(step, **numbers)
+
+        earlier = transcript.entries(own.transcript.read_bytes())
+        reader = ResumedReader(source, self.root, ignored, digest(self.command.metrics), earlier, show)
+        printed.add(**reader.interruption(own.saved_at))
+        return reader
+
     def _in_copy(self, word: str, run: Run) -> str:
         """A path into the project leads into the run's copy of it."""
         assert self._paths is not None
         start, equals, path = word.partition("=") if not word.startswith("/") else ("", "", word)
-        is_ours = path.startswith((f"{self._paths.mirror.parent}/", str(run.data)))
+        is_ours = path.startswith((f"{self._paths.mirror.parent}/", str(run.folder), str(run.data)))
         if is_ours or not Path(path).is_relative_to(self._paths.project_root or os.devnull):
             return word
         return f"{start}{equals}{self._paths.mirror}{path}"
+
+
+def _of_the_run(run: Run) -> dict[str, Any]:
+    texts = {name: str(getattr(run, name)) for name in ("phase", "data", "folder")}
+    gpus = math.ceil(float(os.environ["FEWSWEEP_GPUS"]))
+    return {"seed": run.seed, "port": int(os.environ["MASTER_PORT"]), "gpus": gpus, **texts}
 
 
 def _shown(lines: list[str]) -> str:
     return "\n".join(["Its last lines:", *lines]) if lines else "It printed nothing."
 
 
-def _remove_earlier(pattern: str, folder: Path, mirror: Path) -> None:
+def _remove_earlier(pattern: str, folder: Path, mirror: Path, own: RunFolder) -> None:
     """The run's copy of the project may hold the metrics of a run that the user made by hand."""
     for name in glob.glob("*".join(map(glob.escape, pattern.split("*"))), root_dir=folder, recursive=True):
+        if (path := Path(os.path.normpath(folder / name))).is_relative_to(own.path) or path in own.restored:
+            continue
         if not (path := folder / name).parent.resolve().is_relative_to(mirror):
             raise CommandError(
                 f"{name} exists already, in a folder that all runs share. Move it away, or let the program write its "

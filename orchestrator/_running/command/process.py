@@ -9,9 +9,11 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from orchestrator._running import processes
 from orchestrator._running.command.metrics.lines import Lines
 
 _PATIENCE = 0.25  # seconds between looks at a silent program
@@ -28,9 +30,16 @@ def search_path() -> str:
 class Program:
     """Started on entry. On exit it is ended, with all that it started and left in its process group."""
 
-    def __init__(self, arguments: Sequence[str], folder: Path, imports: Sequence[Path] = ()) -> None:
-        """Python finds `imports` before anything else."""
-        self._arguments, self._folder = arguments, folder
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        folder: Path,
+        imports: Sequence[Path] = (),
+        stop_sign: Path | None = None,
+        held: Sequence[int] = (),
+    ) -> None:
+        """Python finds `imports` before anything else. The program inherits the descriptors `held`."""
+        self._arguments, self._folder, self._stop_sign, self._held = arguments, folder, stop_sign, held
         self._variables = {"PYTHONUNBUFFERED": "1", "PWD": str(folder), "PATH": search_path()}
         if imports:
             paths = [*map(str, imports), os.environ.get("PYTHONPATH")]
@@ -47,6 +56,7 @@ class Program:
                 stdin=subprocess.DEVNULL,
                 stdout=writer,
                 stderr=writer,
+                pass_fds=self._held,
                 start_new_session=True,
             )
         except BaseException:
@@ -65,18 +75,17 @@ class Program:
     def output(self) -> Iterator[str]:
         """What is new, several times a second until the program ends. It is also passed on to our own output."""
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        with open(1, "wb", closefd=False) as log:
-            for chunk in self._chunks():
+        for chunk in self._chunks():
+            with contextlib.suppress(BrokenPipeError), open(1, "wb", closefd=False) as log:  # the worker may have died
                 log.write(chunk)
-                log.flush()
-                text = decoder.decode(chunk)
-                self._tail = (self._tail + text)[-_TAIL_CHARACTERS:]
-                yield text
+            text = decoder.decode(chunk)
+            self._tail = (self._tail + text)[-_TAIL_CHARACTERS:]
+            yield text
 
     def _chunks(self) -> Iterator[bytes]:
         """Until the program ends, not until the pipe does: a process that it left behind may hold that for ever."""
         is_open = True
-        while self._process.poll() is None:
+        while self._process.poll() is None or self._others_are_saving():
             chunk = b""
             if not is_open:
                 self._wait_briefly()
@@ -86,7 +95,13 @@ class Program:
         if is_open and select.select([self._reader], [], [], 0)[0]:
             yield os.read(self._reader, _LONGEST_LINE)  # more than a pipe holds
 
+    def _others_are_saving(self) -> bool:
+        """A shell dies of SIGTERM at once, and leaves the program that it started."""
+        return bool(self._stop_sign and self._stop_sign.exists() and processes.descendants(os.getpid()))
+
     def _wait_briefly(self) -> None:
+        if self._process.returncode is not None:
+            time.sleep(_PATIENCE)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_PATIENCE)
 

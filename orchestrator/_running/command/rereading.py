@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from orchestrator._running.command.metrics import MetricError, read
+from orchestrator._running import transcript
+from orchestrator._running.command.metrics import MetricError, ResumedReader, read
 from orchestrator._running.command.objective import Command
-from orchestrator._running.run import numbers
-from orchestrator._storage.records import NEXT_ATTEMPT, Record, log_name
+from orchestrator._running.run import curve_point, numbers
+from orchestrator._storage.ids import digest
+from orchestrator._storage.records import NEXT_ATTEMPT, Record, log_name, transcript_name
 from orchestrator._storage.scratch import scratch_folder
 from orchestrator._storage.store import Store
 
@@ -21,6 +23,11 @@ def ran_to_its_end(run: Record) -> bool:
 
 def read_again(run: Record, command: Command, store: Store) -> Record | None:
     """None if what it printed or wrote is no longer there."""
+    attempts = store.read(transcript_name(run.run_id)) if run.has_transcript else None
+    if run.has_transcript and attempts is None:
+        return None
+    if command.metrics_file is None and attempts is not None:
+        return _read(run, command, command.metrics, "", Path(), attempts)
     if command.metrics_file is None:
         if (log := store.read(log_name(run.run_id))) is None:
             return None
@@ -36,14 +43,25 @@ def read_again(run: Record, command: Command, store: Store) -> Record | None:
                 return None
             (path := folder / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        return _read(run, command, str(source).replace("../", "parent/"), "", folder)
+        return _read(run, command, str(source).replace("../", "parent/"), "", folder, attempts)
 
 
-def _read(run: Record, command: Command, source: dict[str, str] | str, output: str, folder: Path) -> Record:
+def _read(
+    run: Record,
+    command: Command,
+    source: dict[str, str] | str,
+    output: str,
+    folder: Path,
+    attempts: bytes | None = None,
+) -> Record:
     run, needed = run.but(read_with=command.read_with), command.needed(run.phase)
     try:
-        reading = read(source, output, folder, command.not_metrics)
-        curve = [{"step": int(step) if step == int(step) else step, **numbers(point)} for step, point in reading.curve]
+        if attempts is None:
+            reading = read(source, output, folder, command.not_metrics)
+        else:
+            entries = transcript.entries(attempts)
+            reading = ResumedReader(source, folder, command.not_metrics, digest(command.metrics), entries).finish()
+        curve = [curve_point(step, point) for step, point in reading.curve]
         metrics = numbers(reading.results(command.metric, needed))
     except MetricError as error:
         return run.but(status="failed", error=f"CommandError: The program {error}.", metrics={})

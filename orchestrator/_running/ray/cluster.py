@@ -20,6 +20,7 @@ from orchestrator._storage.scratch import scratch_folder
 
 _FOLDER_BYTES = 38  # Ray puts sockets 65 bytes below its folder, and macOS allows a socket's path 103
 _STARTS = 3
+SPARE_CHILDREN = {"RAY_kill_child_processes_on_worker_exit": "0"}  # a dead worker's are ended once they have saved
 
 
 @contextlib.contextmanager
@@ -76,6 +77,7 @@ def _start_private(cpus: int, folder: Path) -> None:
     Ray gives its parts a fixed time to start, which a busy machine can miss. A second try finds them in the page cache.
     """
     os.environ.update({"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)})
+    os.environ.update(SPARE_CHILDREN)
     os.environ.setdefault("RAY_gcs_server_port_wait_time_s", "120")
     for _ in range(_STARTS):
         try:

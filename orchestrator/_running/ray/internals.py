@@ -11,6 +11,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 from ray._private.utils import get_num_cpus, read_ray_address
+from ray.experimental import internal_kv
 
 __all__ = ["forget_trial", "get_num_cpus", "init_on_loopback", "launch_failure", "read_ray_address", "session_folder"]
 
@@ -18,9 +19,13 @@ _LOG_TAIL = 1 << 20
 
 
 def init_on_loopback(folder: Path, **options: Any) -> None:
-    """Without Ray's API server, which asks cloud metadata addresses where it is even if the dashboard is off."""
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
+    init_head(folder, **options)
+
+
+def init_head(folder: Path, **options: Any) -> None:
+    """Without Ray's API server, which asks cloud metadata addresses where it is even if the dashboard is off."""
     nodes: list[Node] = []
     original, Node.start_api_server = Node.start_api_server, lambda node, **_: nodes.append(node)  # type: ignore
     try:
@@ -50,6 +55,28 @@ def launch_failure() -> str | None:
     # A later success makes a failure obsolete. Lines that go on "with request id" repeat it without its cause.
     causes = re.findall(r"Failed to launch \d+ node\(?s\)? of type \S+[:.] (.+)|Launched \d+ nodes of type", text)
     return (causes[-1] or None) if causes else None
+
+
+def has_lost_a_process() -> bool:
+    """Among those of a Ray that this process has started."""
+    node: Any = ray._private.worker._global_node
+    return node is not None and any(kind in ("raylet", "gcs_server") for kind, _ in node.dead_processes())
+
+
+def set_flag(name: str) -> None:
+    """For all nodes. Unlike a call to an actor, asking for it waits behind no transfer of a file."""
+    internal_kv._internal_kv_put(name, b"")
+
+
+def has_flag(name: str) -> bool:
+    return internal_kv._internal_kv_exists(name)
+
+
+def remove_nodes(address: str, label: str, value: str) -> None:
+    """The head then knows at once that they are gone, as when the autoscaler removes one."""
+    client = ray._raylet.GcsClient(address=address)  # type: ignore[attr-defined]
+    nodes = client.get_all_node_info(timeout=10).values()
+    client.drain_nodes([node.node_id for node in nodes if node.labels.get(label) == value], timeout=10)
 
 
 def forget_trial(controller: Any, trial: Any) -> None:

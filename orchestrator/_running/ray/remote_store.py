@@ -1,16 +1,17 @@
 """The output folder and the driver's files, as a worker on any node reaches them.
 
-Every checkpoint and file of a run passes through one actor on the driver's machine. So nodes need no shared disk,
-and the workers of a killed sweep cannot write after it, since the actor dies with the driver.
+Checkpoints and files pass through one actor on the driver's machine, in chunks. So nodes need no shared disk, and the
+workers of a killed sweep cannot write through it, since the actor dies with the driver.
 """
 
 from __future__ import annotations
 
+import io
 import os
 import shutil
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import ray
 from filelock import FileLock
@@ -21,7 +22,9 @@ from orchestrator._planning.bundles import Bundle
 from orchestrator._planning.project import Project
 from orchestrator._running.context import Context
 from orchestrator._running.execute import StorageFault
+from orchestrator._running.ray import internals
 from orchestrator._storage.store import Store
+from orchestrator._storage.trees import Entry
 
 _CHUNK = 16 << 20
 
@@ -34,11 +37,37 @@ class _Server:
     def shared(self) -> tuple[Context, Project | None]:
         return self._shared
 
-    def write(self, name: str, data: bytes | Path) -> None:
+    def write(self, name: str, data: bytes) -> None:
         self._store.write(name, data)
 
-    def read(self, name: str) -> bytes | None:
-        return self._store.read(name)
+    def write_file(self, name: str, path: Path) -> bool:
+        """Returns False if a run has just removed it."""
+        try:
+            self._store.write(name, path)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def read(self, name: str) -> bytes | Path | None:
+        """A large file is left on the driver's disk, for `chunk` and then `release`."""
+        path = self._store.folder / name if self._store.folder else self._scratch / uuid.uuid4().hex
+        if not (path.is_file() if self._store.folder else self._store.download(name, path)):
+            return None
+        if path.stat().st_size > _CHUNK:
+            return path
+        content = path.read_bytes()
+        self.release(path)
+        return content
+
+    def release(self, path: Path) -> None:
+        if path.parent == self._scratch:
+            path.unlink(missing_ok=True)
+
+    def delete(self, name: str) -> None:
+        self._store.delete(name)
+
+    def entries(self, folder: str, names: list[str]) -> list[Entry]:
+        return self._store.entries(folder, names)
 
     def receive(self, upload: str, offset: int, data: bytes) -> None:
         """At an offset, so that a call that Ray repeats does no harm."""
@@ -65,6 +94,7 @@ class RemoteStore:
         here = NodeAffinitySchedulingStrategy(self._driver_node, soft=False)
         options = {"num_cpus": 0, "max_concurrency": 8, "max_restarts": -1, "max_task_retries": -1}
         server = ray.remote(_Server).options(scheduling_strategy=here, **options)
+        self._stop_flag = f"fewsweep-stop-{uuid.uuid4().hex}"
         self._server = server.remote(store.out, context, project, scratch)
 
     def _call(self, method: str, *arguments: Any) -> Any:
@@ -79,17 +109,51 @@ class RemoteStore:
         return self._call("shared")
 
     def write(self, name: str, data: bytes | Path) -> None:
-        if not isinstance(data, Path) or self.on_driver_node:
+        if isinstance(data, bytes) and len(data) <= _CHUNK:
             self._call("write", name, data)
             return
         upload = uuid.uuid4().hex
-        with data.open("rb") as file:
-            for offset in range(0, data.stat().st_size + 1, _CHUNK):
+        with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as file:
+            if isinstance(data, Path) and self.on_driver_node and self._call("write_file", name, data):
+                return
+            size, _ = file.seek(0, os.SEEK_END), file.seek(0)
+            for offset in range(0, size + 1, _CHUNK):
                 self._call("receive", upload, offset, file.read(_CHUNK))
         self._call("write_received", name, upload)
 
     def read(self, name: str) -> bytes | None:
-        return self._call("read", name)
+        if not isinstance(found := self._call("read", name), Path):
+            return found
+        self._pull(found, buffer := io.BytesIO())
+        self._call("release", found)
+        return buffer.getvalue()
+
+    def download(self, name: str, path: Path) -> bool:
+        if (found := self._call("read", name)) is None:
+            return False
+        with path.open("wb") as file:
+            if isinstance(found, Path):
+                self._pull(found, file)
+                self._call("release", found)
+            else:
+                file.write(found)
+        return True
+
+    def _pull(self, path: Path, target: BinaryIO) -> None:
+        while target.write(self._call("chunk", path, target.tell())) == _CHUNK:
+            pass
+
+    def delete(self, name: str) -> None:
+        self._call("delete", name)
+
+    def entries(self, folder: str, names: list[str]) -> list[Entry]:
+        return self._call("entries", folder, names)
+
+    def ask_runs_to_stop(self) -> None:
+        internals.set_flag(self._stop_flag)
+
+    def should_runs_stop(self) -> bool:
+        return internals.has_flag(self._stop_flag)
 
     @property
     def on_driver_node(self) -> bool:
@@ -116,6 +180,5 @@ class RemoteStore:
         for name in bundle.names:
             (partial / name).parent.mkdir(parents=True, exist_ok=True)
             with (partial / name).open("wb") as file:
-                while file.write(self._call("chunk", bundle.root / name, file.tell())) == _CHUNK:
-                    pass
+                self._pull(bundle.root / name, file)
         partial.rename(folder)

@@ -12,13 +12,15 @@ from pathlib import Path
 from fewsweep_io.errors import Halt
 from orchestrator._planning.queue import RunQueue
 from orchestrator._running.context import Context
-from orchestrator._running.events import Began, Event, FilesRead, Notice, Outcome, Printed, Reported
-from orchestrator._running.faults import MAX_DEATHS, Deaths, early_stops
+from orchestrator._running.events import Began, Event, FilesRead, Holds, Notice, Outcome, Printed, Reported
+from orchestrator._running.faults import MAX_DEATHS, Deaths, check_stalls, early_stops
 from orchestrator._running.logs import Log
 from orchestrator._running.observer import Observer
 from orchestrator._running.ray import capacity
 from orchestrator._running.ray.capacity import Autoscaler, Share
+from orchestrator._running.room import Room
 from orchestrator._running.timing import Durations, TimeLimit
+from orchestrator._storage.amounts import duration
 from orchestrator._storage.records import Job, Numbers, Record, checkpoint_name, log_name
 from orchestrator._storage.store import Store
 
@@ -58,6 +60,9 @@ class Scheduler:
         self.observers: list[Observer] = []
         self.durations = Durations(filter(None, (queue.records.get(job.place.run_id) for job in queue.planner.wanted)))
         self.has_postponed = False  # runs, for lack of time
+        self.is_stopping = False
+        self.is_beside_its_runs = True  # so that a signal for its job reaches their programs too
+        self._doubts, self._room = False, Room(store.folder, say)
         self._autoscaler, self._scratch, self._say = autoscaler, scratch, say
         self._whole_gpu: set[str] = set()
         self._notices: set[str] = set()
@@ -74,7 +79,7 @@ class Scheduler:
         return [attempt for attempt in self.attempts.values() if attempt.has_slot]
 
     def start(self, trial_id: str) -> Attempt | None:
-        while len(self.attempts) < self._most_slots and (job := self.queue.take()):
+        while not self.is_stopping and len(self.attempts) < self._most_slots and (job := self.queue.take()):
             run_id = job.place.run_id
             if self.queue.repeats or self.time_limit.admits(job, self.queue.planner, self.durations, self.live_slots):
                 gpus = 1 if run_id in self._whole_gpu else self.share.gpus
@@ -102,6 +107,9 @@ class Scheduler:
                     self._say(f"Note    {text}")
                 case FilesRead(names):
                     self.queue.versions.note_read(names)
+                case Holds(size):
+                    (done, planned), place = self.queue.planner.counts()["final"], attempt.job.place
+                    self._room.note(place.run_id, place.phase, size, planned - done)
                 case Outcome():
                     self._end(trial_id, event)
 
@@ -113,7 +121,7 @@ class Scheduler:
 
     def _end(self, trial_id: str, outcome: Outcome) -> None:
         attempt = self.attempts[trial_id]
-        job, record = attempt.job, outcome.record
+        job, record = attempt.job, None if self._doubts else outcome.record
         attempt.log.close()
         self._heed(outcome, job.place.run_id)
         if record and outcome.killed:
@@ -139,6 +147,7 @@ class Scheduler:
             raise Halt(f"{outcome.unfit}\nNo run is marked as failed, and the same command does what is missing.")
         if outcome.storage_fault:
             raise OSError(outcome.storage_fault)
+        check_stalls(run_id, outcome.stalls)
         if outcome.needs_whole_gpu:
             self._whole_gpu.add(run_id)
         if outcome.no_gpu and self.share.gpus:
@@ -152,14 +161,24 @@ class Scheduler:
         """None if the run gets another attempt."""
         self.look_at_cluster()
         node_was_lost = self._dead_nodes != attempt.dead_nodes  # which is no fault of the runs on it
-        if node_was_lost or not self._deaths.give_up(record.run_id, self.store.stamp(checkpoint_name(record.run_id))):
+        checkpoint = self.store.stamp(checkpoint_name(record.run_id))
+        if node_was_lost or self.is_stopping or not self._deaths.give_up(record.run_id, checkpoint, len(record.curve)):
             return None
         where = f"See ray.log, and {log_name(record.run_id)} if it printed anything."
         return record.but(error=f"{record.error} {MAX_DEATHS} times, perhaps out of memory.\n{where}")
 
+    def stop(self, was_terminated: bool) -> None:
+        """Start no further run."""
+        self.is_stopping = True
+        if was_terminated:
+            self.doubt_the_latest()
+        if any(attempt.has_begun for attempt in self.attempts.values()):
+            self._say(f"Stopping. The runs have up to {duration(self.context.grace)} to save.")
+
     def doubt_the_latest(self) -> None:
         """After a SIGTERM. A program that got it too may have ended early, and yet with status 0."""
-        for stored_at, record in self._latest if self.context.command else ():
+        self._doubts = self.context.command is not None and self.is_beside_its_runs
+        for stored_at, record in self._latest if self._doubts else ():
             if time.monotonic() - stored_at < _SIGNAL_SECONDS:
                 with contextlib.suppress(OSError):
                     self.store.delete(f"runs/{record.run_id}.json")

@@ -6,6 +6,7 @@ A trial's config holds its run's settings. Its results hold the run's metrics, a
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import pickle
 import queue
@@ -28,10 +29,11 @@ from orchestrator._running.ray import internals
 from orchestrator._running.ray.remote_store import RemoteStore
 from orchestrator._running.ray.scheduler import Scheduler
 from orchestrator._running.worker import Worker
-from orchestrator._storage.records import Numbers
+from orchestrator._storage.records import Job, Numbers
 
 _MOST_EVENTS = 1000  # in a result. A run that is further ahead waits
 _RESULTS_A_SECOND = 50  # from all runs together
+_STORING_SECONDS = 300  # for an interrupted run's files to reach the output, after its time to save
 _OVERDUE_SECONDS = 120  # well beyond the start of an actor
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the store is the only record
@@ -53,11 +55,19 @@ class _NotPickled:
         return {}
 
 
+def _work(worker: Worker, job: Job, events: queue.Queue[Event]) -> None:
+    try:
+        events.put(worker.run(job, events.put))
+    except BaseException as error:
+        events.put(Outcome(unfit=f"A worker failed: {described(error)}"))
+
+
 class RunTrial(tune.Trainable):
     """An actor, which keeps its worker from one trial to the next."""
 
     _worker: Worker | None = None
     _events: queue.Queue[Event] | None = None
+    _next_look = 0.0
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -69,28 +79,28 @@ class RunTrial(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         if self._events is None:
+            self._store, job = pickle.loads(self.config["job"])
+            self._worker = self._worker or Worker(self._store, self.config["resources"]["GPU"], resumable=True)
             self._events = queue.Queue(_MOST_EVENTS)
-            threading.Thread(target=self._work, args=[self._events], daemon=True).start()
+            threading.Thread(target=_work, args=[self._worker, job, self._events], daemon=True).start()
         events: list[Event] = []
         metrics: Numbers = {}
         until = time.monotonic() + self.config["seconds_between_results"]
-        with contextlib.suppress(queue.Empty):
-            while len(events) < _MOST_EVENTS and (left := until - time.monotonic()) > 0:
-                events.append(event := self._events.get(timeout=left))
-                if isinstance(event, Reported):
-                    metrics |= event.point
-                elif isinstance(event, Outcome):
-                    final = event.record.metrics if event.record else {}
-                    return {"done": True, "metrics": metrics | final, "events": pickle.dumps(events)}
+        while len(events) < _MOST_EVENTS and (left := until - time.monotonic()) > 0:
+            if (now := time.monotonic()) >= self._next_look:
+                self._next_look = now + 1
+                if self._worker and self._store.should_runs_stop():
+                    self._worker.stop.set()
+            try:
+                events.append(event := self._events.get(timeout=min(left, 1)))
+            except queue.Empty:
+                continue
+            if isinstance(event, Reported):
+                metrics |= event.point
+            elif isinstance(event, Outcome):
+                final = event.record.metrics if event.record else {}
+                return {"done": True, "metrics": metrics | final, "events": pickle.dumps(events)}
         return {"metrics": metrics, "events": pickle.dumps(events)}
-
-    def _work(self, events: queue.Queue[Event]) -> None:
-        try:
-            store, job = pickle.loads(self.config["job"])
-            self._worker = self._worker or Worker(store, self.config["resources"]["GPU"])
-            events.put(self._worker.run(job, events.put))
-        except BaseException as error:
-            events.put(Outcome(unfit=f"A worker failed: {described(error)}"))
 
     def cleanup(self) -> None:
         if self._worker is not None:
@@ -151,7 +161,8 @@ class _NewestFirst(_NotPickled, FIFOScheduler):
 
 
 class _Events(_NotPickled, tune.Callback):
-    def __init__(self, scheduler: Scheduler, ticks: Sequence[Callable[[], None]]) -> None:
+    def __init__(self, scheduler: Scheduler, store: RemoteStore, ticks: Sequence[Callable[[], None]]) -> None:
+        self._store, self._leaves_at = store, math.inf
         self._scheduler, self._ticks, self._looked = scheduler, ticks, time.monotonic()
         self._results: deque[tuple[str, bytes | None]] = deque()
 
@@ -169,7 +180,7 @@ class _Events(_NotPickled, tune.Callback):
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         while self._results:
             trial_id, events = self._results.popleft()
-            signals.check()
+            self._stop_if_due()
             if events is None:
                 self._scheduler.lose(trial_id)
             else:
@@ -179,14 +190,23 @@ class _Events(_NotPickled, tune.Callback):
             self._looked = time.monotonic()
         for tick in self._ticks:
             tick()
-        if self._scheduler.time_limit.seconds_left <= 0:
+        self._stop_if_due()
+        if self._scheduler.is_stopping and (not self._scheduler.running or time.monotonic() > self._leaves_at):
             raise _Leave
+
+    def _stop_if_due(self) -> None:
+        scheduler = self._scheduler
+        if not scheduler.is_stopping and (signals.has_come() or scheduler.time_limit.seconds_left <= 0):
+            scheduler.stop(signals.was_terminated())
+            self._store.ask_runs_to_stop()
+            self._leaves_at = time.monotonic() + scheduler.context.grace + _STORING_SECONDS
 
 
 def run_all(scheduler: Scheduler, store: RemoteStore, ticks: Sequence[Callable[[], None]], scratch: Path) -> bool:
     """Returns whether the queue is empty; if not, the time is up.
 
-    `ticks` are called several times a second, and may raise to stop the sweep.
+    `ticks` are called several times a second, and may raise to stop the sweep. After a signal, and when the time is
+    up, the runs get time to save.
     """
     os.environ.update(_TUNE_ENVIRONMENT)
     tune_config = tune.TuneConfig(
@@ -199,10 +219,11 @@ def run_all(scheduler: Scheduler, store: RemoteStore, ticks: Sequence[Callable[[
     run_config = tune.RunConfig(
         storage_path=str(scratch),
         verbose=0,
-        callbacks=[_Events(scheduler, ticks)],
+        callbacks=[_Events(scheduler, store, ticks)],
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
     )
-    with contextlib.suppress(_Leave):
+    patience = scheduler.context.grace + _STORING_SECONDS
+    with signals.deferred(patience, internals.has_lost_a_process), contextlib.suppress(_Leave):
         tune.Tuner(RunTrial, tune_config=tune_config, run_config=run_config).fit()
     unfinished = scheduler.attempts or scheduler.queue.has_work()
     if unfinished and scheduler.time_limit.seconds_left > 0:

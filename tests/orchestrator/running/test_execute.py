@@ -3,8 +3,6 @@
 import asyncio
 import math
 import os
-import time
-from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -89,20 +87,6 @@ def test_a_damaged_checkpoint_counts_as_none(tmp_path, damage, caplog):
     path.write_bytes(damage(path.read_bytes()))
     assert execute(job, context, train, None, None, store).status == "ok"
     assert loaded == [None, b"state", None] and "is damaged" in caplog.text
-
-
-def test_one_checkpoint_is_due_before_the_time_is_up(tmp_path):
-    job, context, store = first_job(tmp_path)
-    seen = []
-
-    def train(settings, run):
-        seen.append(run.checkpoint_due)
-        run.save_checkpoint(b"")
-        seen.append(run.checkpoint_due)
-        return SCORES
-
-    execute(job, replace(context, last_checkpoint_at=time.time()), train, None, None, store)
-    assert seen == [True, False]
 
 
 def test_every_run_finds_its_folder_empty_and_it_is_removed(tmp_path):

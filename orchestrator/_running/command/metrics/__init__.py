@@ -2,6 +2,7 @@
 
 from orchestrator._running.command.metrics.reader import Reader, Source, read
 from orchestrator._running.command.metrics.reading import Reading
+from orchestrator._running.command.metrics.resumed import ResumedReader
 from orchestrator._running.command.metrics.values import MetricError
 
-__all__ = ["MetricError", "Reader", "Reading", "Source", "read"]
+__all__ = ["MetricError", "Reader", "Reading", "ResumedReader", "Source", "read"]

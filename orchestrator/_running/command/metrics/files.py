@@ -27,13 +27,16 @@ def matching(path: str, folder: Path) -> list[Path]:
     return sorted({(folder / name).resolve() for name in names if (folder / name).is_file()})
 
 
-def points(paths: list[Path], finished: bool) -> list[Point]:
-    """While the program runs, the end of a file may be half written, and is left for later."""
+def points(paths: list[Path], finished: bool, skipped: Mapping[Path, int] | None = None) -> list[Point]:
+    """While the program runs, the end of a file may be half written, and is left for later.
+
+    `skipped` leaves out so many of a file's first points.
+    """
     if paths and EVENT_FILES in paths[0].name:
         return events.points(paths, finished)
     if sum(path.stat().st_size for path in paths) > MOST_BYTES:
         raise MetricError(f"wrote metrics past the limit of {MOST_BYTES:,} bytes to {paths[0].name}")
-    return _joined({path: _in_file(path, finished) for path in paths})
+    return _joined({path: _in_file(path, finished)[(skipped or {}).get(path, 0) :] for path in paths})
 
 
 def _joined(files: Mapping[Path, list[Point]]) -> list[Point]:

@@ -28,13 +28,17 @@ def read(source: Source, output: str, folder: Path, ignored: Iterable[str] = ())
     return reader.finish()
 
 
+def scanner_of(source: Source) -> Dicts | Patterns:
+    return Dicts() if isinstance(source, str) else Patterns(source)
+
+
 class Reader:
     """`report` hears of each point of the curve. How the output is cut into pieces changes no result."""
 
     def __init__(self, source: Source, folder: Path, ignored: Iterable[str] = (), report: Report | None = None) -> None:
         self._source, self._folder, self._ignored, self._report = source, folder, list(ignored), report
         self._path = source if isinstance(source, str) and source.lower() != JSON_LINES else None
-        self._lines, self._scanner = Lines(), Dicts() if isinstance(source, str) else Patterns(source)
+        self._lines, self._scanner = Lines(), scanner_of(source)
         self._reading = Reading(self._ignored, self._absence)
         self._reported, self._next_look = Counter[str](), 0.0
 
