@@ -11,6 +11,7 @@ COMMANDS = {
     "init": "orchestrator.init",
     "sweep": "orchestrator.sweep",
     "status": "orchestrator.status",
+    "cancel": "orchestrator.cancel",
     "report": "orchestrator.report",
     "compare": "orchestrator.compare",
     "analyse": "orchestrator.analyse",

@@ -6,10 +6,26 @@ import argparse
 import sys
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fewsweep_io.errors import exit_status
 
+if TYPE_CHECKING:
+    from orchestrator._storage.store import Store
+
 _SILENT_SECONDS = 60
+
+
+def _in_slurm(store: Store) -> list[str]:
+    from orchestrator._running.slurm.client import SlurmError
+    from orchestrator._running.slurm.jobs import Jobs
+
+    if not (jobs := Jobs.of(store)).folder.exists() or jobs.exit_status is not None:
+        return []
+    try:
+        return [f"Slurm    {line}" for line in jobs.described(jobs.in_queue())]
+    except SlurmError:  # as on a machine to which the folder was copied
+        return []
 
 
 def _status(out: str) -> int:
@@ -29,7 +45,9 @@ def _status(out: str) -> int:
         running = [f"  {line}" for line in beat.runs]
     else:
         state = f"Not running: silent for {duration(silence)}"
-    print(state, *running, sep="\n")
+    if queue := _in_slurm(snapshot.store):
+        state = state if state.startswith(("Running", "Finished")) else "Waiting for Slurm"
+    print(state, *running, *queue, sep="\n")
     print(f"Done     {tally(counts)}\nCommand  {snapshot.manifest.command}")
     for section in standings(analysis):
         print("", *section, sep="\n")

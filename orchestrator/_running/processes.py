@@ -49,16 +49,16 @@ def end_marked(mark: str) -> None:
 
 def descendants(pid: int) -> list[psutil.Process]:
     with contextlib.suppress(psutil.Error):
-        return _living(psutil.Process(pid).children(recursive=True))
+        return living(psutil.Process(pid).children(recursive=True))
     return []
 
 
-def _living(found: Iterable[psutil.Process]) -> list[psutil.Process]:
-    living = []
+def living(found: Iterable[psutil.Process]) -> list[psutil.Process]:
+    alive = []
     for process in found:
         with contextlib.suppress(psutil.Error):
-            living += [process] * (process.status() != psutil.STATUS_ZOMBIE)
-    return living
+            alive += [process] * (process.status() != psutil.STATUS_ZOMBIE)
+    return alive
 
 
 def open_for_writing(pid: int) -> set[Path]:
@@ -122,7 +122,7 @@ def _let_save(mark: str, folder: Path, grace: float) -> None:
     deadline, signalled, was_told = time.monotonic() + grace, set[int](), (folder / STOP_SIGN).exists()
     child = int((folder / CHILD_PID).read_text())
     (folder / STOP_SIGN).touch()
-    while time.monotonic() < deadline and (family := _living(set(_marked(mark)))):
+    while time.monotonic() < deadline and (family := living(set(_marked(mark)))):
         if not was_told:
             _terminate_topmost([process for process in family if process.pid != child], signalled)
         time.sleep(0.1)

@@ -31,8 +31,8 @@ class Room:
             if (needed := each * finals_left) > (free := shutil.disk_usage(self._folder).free) + size:
                 self._say(
                     f"Note    The disk will not hold the runs' files. A run leaves about {_size(each)}, so the "
-                    f"{finals_left:,} final runs still to do need {_size(needed)}, and {self._folder} has {_size(free)} "
-                    "free.\n        Make room, or name the files that you need in the space, as in `keep: [best.pt]`. "
-                    "That repeats no run."
+                    f"{finals_left:,} final runs still to do need {_size(needed)}, and {self._folder} has "
+                    f"{_size(free)} free.\n        Make room, or name the files that you need in the space, as in "
+                    "`keep: [best.pt]`. That repeats no run."
                 )
                 self._folder = None

@@ -52,6 +52,22 @@ def deferred(seconds: float, is_hopeless: Callable[[], bool]) -> Iterator[None]:
     check()
 
 
+def only_note() -> None:
+    """From now on, a signal only shows in `has_come`."""
+    _is_deferred.set()
+    listen()
+
+
+@contextlib.contextmanager
+def shielded() -> Iterator[None]:
+    """What is started meanwhile never gets SIGTERM. Slurm sends it to all, but Ray must outlive the saving."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def has_come() -> bool:
     return bool(_received)
 

@@ -62,9 +62,10 @@ class TimeLimit:
     first half it always is, so that each command gets something done.
     """
 
-    def __init__(self, hours: float | None, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, hours: float | None, clock: Callable[[], float] = time.monotonic, spent: float = 0) -> None:
+        """So many seconds are `spent` already."""
         self._seconds, self._clock = math.inf if hours is None else 3600 * hours, clock
-        self._end = clock() + self._seconds
+        self._end = clock() + self._seconds - spent
         self._begun: int | None = None  # the highest replicate
         self._closed = False
 

@@ -16,6 +16,7 @@ from orchestrator._storage.lock import locked
 from orchestrator._storage.scratch import remove_abandoned
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._storage.store import HEARTBEAT, without_secrets
+from orchestrator._sweeping import slurm_login
 from orchestrator._sweeping.announcement import announce, list_runs
 from orchestrator._sweeping.sweep import Sweep
 from orchestrator._terminal.progress import if_still_read
@@ -25,11 +26,19 @@ def drive(options: argparse.Namespace, command: str) -> int:
     """Returns the exit status."""
     started, time_limit = time.monotonic(), TimeLimit(options.max_hours)
     tracking.check_installed(options.log)
+    slurm_login.check_options(options)
     sweep = Sweep(options, command)
     if options.dry_run or options.estimate:
         _preview(sweep, started)
         return 0
-    store = sweep.store
+    if options.slurm is not None and (status := slurm_login.on_slurm(sweep)) is not None:
+        return status
+    return carry_out(sweep, time_limit, started)
+
+
+def carry_out(sweep: Sweep, time_limit: TimeLimit, started: float) -> int:
+    """Do the missing runs from this process, and write the report. Returns the exit status."""
+    store, options = sweep.store, sweep.options
     try:
         with locked(store) as check_lock:
             snapshot, time_is_up = _work(sweep, time_limit, check_lock)
@@ -67,7 +76,9 @@ def _preview(sweep: Sweep, started: float) -> None:
 def _work(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None]) -> tuple[Snapshot, bool]:
     """Also returns whether --max-hours left runs undone."""
     store, time_is_up = sweep.store, False
-    announce(sweep.open(writing=True))
+    sweep.open(writing=True)
+    if sweep.allocation is None:  # or else the login node has
+        announce(sweep)
     sweep.save_plan()
     store.patient = True
     try:

@@ -148,6 +148,7 @@ def _when_to_stop(parser: argparse.ArgumentParser) -> None:
 def _where_to_run(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where to run")
     add_address(group)
+    _slurm(group)
     group.add_argument(
         "--gpus-per-trial",
         type=_gpus,
@@ -161,6 +162,32 @@ def _where_to_run(parser: argparse.ArgumentParser) -> None:
         default=1,
         metavar="C",
         help="CPU cores, and threads, for each run. Default: 1",
+    )
+
+
+def _slurm(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        "--slurm",
+        action="extend",
+        nargs="*",
+        metavar="NAME=VALUE",
+        help="get the machines from Slurm. The words are sbatch's options for a worker job, as in partition=gpu "
+        "time=4:00:00 mem=32G",
+    )
+    group.add_argument(
+        "--slurm-driver",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME=VALUE",
+        help="where the driver's small job differs from a worker's, as in partition=cpu time=2-0",
+    )
+    group.add_argument(
+        "--slurm-jobs",
+        type=int,
+        choices=range(1, 1001),
+        metavar="N",
+        help="the most worker jobs at once. Default: as many as there is work for",
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from orchestrator._running import signals
 from orchestrator._running.context import Context
+from orchestrator._running.ray import slurm_head
 from orchestrator._running.ray.capacity import Autoscaler, Share, has_gpu_here, live_slots
 from orchestrator._running.ray.cluster import connected
 from orchestrator._running.ray.estimate import estimate
@@ -27,10 +28,10 @@ from orchestrator._terminal.progress import Display, quiet
 
 @contextlib.contextmanager
 def _cluster(sweep: Sweep, display: Display, time_limit: TimeLimit) -> Iterator[tuple[Share, Autoscaler]]:
-    options = sweep.options
-    with connected(options.address, options.cpus_per_trial) as where:
+    options, allocation = sweep.options, sweep.allocation
+    with slurm_head.started(allocation) if allocation else connected(options.address, options.cpus_per_trial) as where:
         signals.listen()
-        autoscaler = Autoscaler.find()
+        autoscaler = slurm_head.queue_of(allocation) if allocation else Autoscaler.find()
         patience = min(time_limit.seconds_left, 60 * options.wait_minutes)
         share = autoscaler.choose_share(options.cpus_per_trial, options.gpus_per_trial, display.say, patience)
         now, most = live_slots(share), autoscaler.most_slots(share)
@@ -88,6 +89,8 @@ def do_runs(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None])
         scheduler.observers += [monitor, EditNews(queue, display.say), checks, *mirrors]
         wait = NodeWait(options.wait_minutes, display.say)
         ticks = [check_lock, lambda: wait.tick(scheduler.share, scheduler.live_slots), monitor.tick]
+        if sweep.allocation:  # whose queue is waited for however long it takes
+            ticks[1] = held.enter_context(slurm_head.workers_for(scheduler, sweep.allocation, display.say).kept()).tick
         try:
             return run_all(scheduler, remote, ticks, scratch / "tune")
         except BaseException:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,12 @@ import search_spaces
 from orchestrator._planning.manifest import manifest
 from orchestrator._planning.objective import Objective
 from orchestrator._planning.plan import Plan
-from orchestrator._planning.project import Extent
+from orchestrator._planning.project import Extent, Project
 from orchestrator._planning.queue import RunQueue
 from orchestrator._planning.versions import Versions
 from orchestrator._running.command.objective import CommandObjective
 from orchestrator._running.context import Context
+from orchestrator._running.slurm.workers import Allocation
 from orchestrator._search.journal import write_studies
 from orchestrator._storage import tables
 from orchestrator._storage.manifest import Manifest
@@ -39,16 +41,30 @@ def _enough_seeds(plan: Plan, replicates: int, ended: list[Record]) -> bool:
     return stopping.settled(table, scales.scale(plan.space, plan.meanings, metric, table.values(metric)))
 
 
+@dataclass(frozen=True)
+class Frozen:
+    """The user's files, as a command found them."""
+
+    space: search_spaces.Space
+    budget: str | None
+    project: Project | None
+
+    def differs_from(self, other: Frozen) -> bool:
+        versions = {frozen.project.version for frozen in (self, other) if frozen.project}
+        return self.space != other.space or len(versions) > 1
+
+
 class Sweep:
     """Bad input is found on construction, before Ray starts or anything is written. `open` then reads the folder."""
 
     queue: RunQueue
+    allocation: Allocation | None = None  # for a driver in a Slurm job
 
-    def __init__(self, options: argparse.Namespace, command: str) -> None:
+    def __init__(self, options: argparse.Namespace, command: str, frozen: Frozen | None = None) -> None:
         self.options, self.command, self.notes = options, without_secrets(command), list[str]()
         path = search_spaces.locate(options.space)
-        written, self.budget = search_spaces.read(path, options.budget)
-        written = search_spaces.with_data(written, options.data)
+        in_file, self.budget = (frozen.space, frozen.budget) if frozen else search_spaces.read(path, options.budget)
+        written = search_spaces.with_data(in_file, options.data)
         space = search_spaces.with_arguments(written, options.set, options.seeds, options.trials)
         only = search_spaces.selection(space, options.only)
         named = [] if [word.lower() for word in options.unchanged] == ["all"] else options.unchanged
@@ -67,6 +83,8 @@ class Sweep:
         data = [data.bundle.root / data.bundle.entry for data in self.plan.all_data if data.bundle]
         shared = [path.resolve(), *(Path(os.path.normpath(place)) for place in data)]
         objective.freeze(Extent(shared=shared, left_out=filter(None, [self.store.folder])))
+        objective.project = frozen.project if frozen else objective.project
+        self.frozen = Frozen(in_file, self.budget, objective.project)
         self._equal_versions = {objective.version}
         self._modules = objective.modules(self.plan.variants())
 

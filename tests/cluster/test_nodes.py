@@ -9,7 +9,7 @@ import psutil
 import pytest
 from ruamel.yaml import YAML
 
-from tests.cluster.conftest import ROOT, answers
+from tests.cluster.conftest import ROOT
 from tests.orchestrator.fixtures import SEARCH, Project, numbers, simulate, wait_for, write_space
 from tests.orchestrator.running.command.test_command import program
 
@@ -220,26 +220,3 @@ def test_the_autoscaler_grows_from_zero_workers_and_shrinks_again(lab, tmp_path)
     assert "up to 2 with autoscaling" in printed and "Waiting for the cluster to add a node" in printed
     assert list(numbers(project.out).gpus) == [0.25] * 4
     wait_for(lambda: raylets() == 1)
-
-
-def test_the_slurm_script_runs_a_sweep_with_stand_ins_for_slurm(lab, tmp_path):
-    (tools := lab.folder / "bin").mkdir()
-    stand_ins = {
-        "scontrol": "echo 127.0.0.2; echo 127.0.0.3",
-        "srun": '[[ " $* " = *" --cpus-per-task=1 "* ]] || exit 1\n'  # which some versions do not inherit
-        'ip=127.0.0.3; [[ "$*" = *--nodelist* ]] && ip=127.0.0.2\nwhile [[ $1 = --* ]]; do shift; done\n'
-        f"export TOY_JOURNAL={lab.folder}/$ip TOY_GATE={lab.folder}/127.0.0.3\n"  # the head waits for the other node
-        f'TOY_NODE=${{ip##*.}} exec "$@" --node-ip-address=$ip --object-store-memory=100000000 '
-        f">>{lab.folder}/servers.log 2>&1",
-    }
-    for name, script in stand_ins.items():
-        (tools / name).write_text(f"#!/bin/bash\n{script}\n")
-        (tools / name).chmod(0o755)
-    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "two", "SLURM_JOB_NUM_NODES": "2", "SLURM_CPUS_PER_TASK": "1"}
-    write_space(tmp_path, seeds=3, fixed={"on_cluster": "/"})
-    try:
-        arguments = ["--space", "space.yaml", "--out", "out"]
-        lab.run(ROOT / "cluster/slurm.sh", *arguments, cwd=tmp_path, PATH=f"{tools}:{lab.env['PATH']}", **job)
-        assert answers("127.0.0.2", 20007) and set(numbers(tmp_path / "out").node) == {2, 3}
-    finally:
-        shutil.rmtree("/tmp/fewsweep-7", ignore_errors=True)

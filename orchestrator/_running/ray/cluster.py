@@ -18,9 +18,14 @@ from orchestrator._running import signals
 from orchestrator._running.ray import internals
 from orchestrator._storage.scratch import scratch_folder
 
-_FOLDER_BYTES = 38  # Ray puts sockets 65 bytes below its folder, and macOS allows a socket's path 103
+FOLDER_BYTES = 38  # Ray puts sockets 65 bytes below its folder, and macOS allows a socket's path 103
 _STARTS = 3
-SPARE_CHILDREN = {"RAY_kill_child_processes_on_worker_exit": "0"}  # a dead worker's are ended once they have saved
+OBJECT_STORE_BYTES = 512 << 20
+# The children of a dead worker are ours to end, once they have saved.
+_OWN_RAY = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_kill_child_processes_on_worker_exit": "0"}
+# For a Ray that other machines can reach. It would serve its metrics without asking for the token.
+CLOSED_RAY = _OWN_RAY | {"RAY_AUTH_MODE": "token", "RAY_enable_metrics_collection": "0"}
+JOB_LABEL = "slurm-job"  # of a node
 
 
 @contextlib.contextmanager
@@ -28,7 +33,7 @@ def connected(address: str | None, cpus_per_run: int) -> Iterator[str]:
     """Yields a description of the cluster."""
     address = _running_cluster(address)
     with contextlib.ExitStack() as held:
-        folder = held.enter_context(scratch_folder(_FOLDER_BYTES)) if address is None else None
+        folder = held.enter_context(scratch_folder(FOLDER_BYTES)) if address is None else None
         held.callback(ray.shutdown)
         if folder is not None:
             _start_private(_usable_cpus(cpus_per_run), folder)
@@ -76,8 +81,7 @@ def _start_private(cpus: int, folder: Path) -> None:
 
     Ray gives its parts a fixed time to start, which a busy machine can miss. A second try finds them in the page cache.
     """
-    os.environ.update({"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)})
-    os.environ.update(SPARE_CHILDREN)
+    os.environ.update(_OWN_RAY, RAY_AUTH_TOKEN=secrets.token_hex(32))
     os.environ.setdefault("RAY_gcs_server_port_wait_time_s", "120")
     for _ in range(_STARTS):
         try:
@@ -85,7 +89,7 @@ def _start_private(cpus: int, folder: Path) -> None:
                 folder,
                 num_cpus=cpus,
                 include_dashboard=False,
-                object_store_memory=512 << 20,
+                object_store_memory=OBJECT_STORE_BYTES,
                 logging_level=logging.WARNING,
             )
             return
