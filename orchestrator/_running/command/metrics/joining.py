@@ -76,7 +76,11 @@ def _without(points: list[Point], values: set[tuple[str, int]]) -> list[Point]:
 def _warm_up(old: list[_Seen], new: list[_Seen]) -> int:
     """How many values a program gave at step 0, as it does at any start, before it went on at a later step."""
     first_old, first_new = (next((i for i, seen in enumerate(own) if any(seen.step)), None) for own in (old, new))
-    return first_new if first_old is not None and first_new and new[first_new].step > old[first_old].step else 0
+    if first_old is None:
+        return 0
+    if first_new is None:
+        return len(new) if all(seen.step for seen in new) else 0
+    return first_new if new[first_new].step > old[first_old].step else 0
 
 
 def _kept(old: list[_Seen], new: list[_Seen], saved: int) -> int:

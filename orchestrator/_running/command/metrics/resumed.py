@@ -50,7 +50,8 @@ class ResumedReader(Reader):
         super().__init__(source, folder, ignored, lambda step, point: None)
         self._rules, self._show, self._next_join = rules, show, 0.0
         self._earlier: list[Point] = []
-        self._last = _Attempt([], 0)
+        self._saved = 0  # of the earlier points
+        self._files: list[tuple[int, str, int]] = []
         self._own: list[Point] = []
         self._times: list[float] = []  # of each own point from the transcript
         self._is_joined = self._is_rewritten = False
@@ -87,13 +88,14 @@ class ResumedReader(Reader):
         else:
             attempt, self._earlier = _Attempt([], 0), []
         self._own = attempt.points
-        self._earlier, self._last = self._joined()[0], attempt
+        self._earlier, self._files = self._joined()[0], attempt.files
+        most = max(0, len(self._earlier) - len(attempt.points) + attempt.saved)
+        self._saved = most if attempt.saved else min(most, self._saved)
         self._own, self._times, self._is_rewritten = [], [], False
         self._lines, self._scanner = Lines(), scanner_of(self._source)
 
     def _joined(self) -> tuple[list[Point], bool]:
-        unsaved = len(self._last.points) - self._last.saved
-        return joined(self._earlier, 0 if self._is_rewritten else max(0, len(self._earlier) - unsaved), self._own)
+        return joined(self._earlier, 0 if self._is_rewritten else self._saved, self._own)
 
     def _take(self, points: Iterable[Point]) -> None:
         if new := list(points):
@@ -109,11 +111,11 @@ class ResumedReader(Reader):
 
     def _in_files(self, paths: list[Path], finished: bool) -> list[Point]:
         """Without what earlier attempts wrote."""
-        skipped, self._is_rewritten = {}, bool(self._last.files)
+        skipped, self._is_rewritten = {}, bool(self._files)
         for path in paths:
             size = path.stat().st_size
             begun = [
-                (old, count) for old, hashed, count in self._last.files if old <= size and _hash(path, old) == hashed
+                (old, count) for old, hashed, count in self._files if old <= size and _hash(path, old) == hashed
             ]
             old, count = max(begun, default=(0, 0))
             self._is_rewritten &= not old

@@ -108,7 +108,7 @@ def test_sigterm_for_all_processes_of_a_job_is_no_result_either(tmp_path):
         for pid in study.lines("parent") + study.lines("reached"):
             os.kill(int(pid), signal.SIGTERM)
 
-    assert study.attempt(3, interrupt=as_slurm).record is None
+    assert study.attempt(3, flags=["--grace", "2"], interrupt=as_slurm).record is None
 
 
 def test_sigterm_waits_for_a_file_that_is_being_written_and_one_who_ignores_it_is_killed(tmp_path):
