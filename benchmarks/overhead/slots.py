@@ -125,7 +125,9 @@ def opened(folder: Path, scenario: Scenario, runs: int) -> Sweep:
     return Sweep(options, "simulation").open(writing=True)
 
 
-def simulate(scenario: Scenario, slots: int, runs: int, trial_seconds: float, result_seconds: float) -> dict[str, float]:
+def simulate(
+    scenario: Scenario, slots: int, runs: int, trial_seconds: float, result_seconds: float
+) -> dict[str, float]:
     news = min(trials._RESULTS_A_SECOND, 2 * slots) * result_seconds
     clock, rng, ids = Clock(news + PROGRESS_SHARE), random.Random(0), map(str, itertools.count())
     simulated = SimpleNamespace(monotonic=lambda: clock.now)

@@ -96,6 +96,9 @@ def _watch(sweep: Sweep, jobs: Jobs, offset: int) -> int:
                 looks_at = time.monotonic() + (_LOOK_SECONDS if jobs.exit_status is None else 2)
                 with contextlib.suppress(SlurmError):  # the controller is busy or restarts
                     times_empty = 0 if (queue := jobs.in_queue()) else times_empty + 1
+                    if refusal := next(filter(None, (job.refusal for job in queue)), None):
+                        jobs.end(2)
+                        raise InputError(refusal)
                     if (lines := jobs.described(queue)) and lines != shown and jobs.exit_status is None:
                         print(f"Slurm   {'; '.join(shown := lines)}")
             with contextlib.suppress(FileNotFoundError), (jobs.folder / DRIVER_LOG).open("rb") as log:

@@ -176,7 +176,9 @@ def test_what_sbatch_refuses_is_shown_at_once_and_a_job_asks_for_what_its_runs_n
     assert "invalid partition specified: nowhere" in project.sweep("--slurm", "partition=nowhere", status=2)
     assert not slurm.jobs() and not project.out.exists()
     monkeypatch.setenv("SLURM_CONF", lab.env["SLURM_CONF"])
-    for words, message in {"time=6": "time limit is invalid", "colour=red": "unrecognized option"}.items():
+    assert "PartitionTimeLimit" in project.sweep("--slurm", "time=6", status=2) and not slurm.jobs()
+    refused = {"colour=red": "unrecognized option", "nodes=2": "one task on one node", "output=x": "sets output itself"}
+    for words, message in (refused | {"time=": "NAME=VALUE", "gpus=many": "whole number"}).items():
         with pytest.raises(ValueError, match=message):
             request([words], [], 1, 1, insists=False)
 

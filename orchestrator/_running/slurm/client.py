@@ -8,9 +8,10 @@ import re
 import shlex
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 _SECONDS = 120  # for an answer
+_TOO_LARGE = re.compile(r"Partition(Time|Node)Limit|(QOS|Assoc)Max\w+PerJob(Limit)?")
 
 
 class SlurmError(Exception):
@@ -24,11 +25,21 @@ class SlurmJob:
     state: str
     reason: str  # why it waits
     node: str
+    partitions: str
     start: str  # as Slurm expects it, for one that waits
 
     @property
     def is_pending(self) -> bool:
         return self.state == "PENDING"
+
+    @property
+    def refusal(self) -> str | None:
+        """Slurm accepts a job that is too large, and then lets it wait for ever. Another partition may still take it."""
+        if self.is_pending and "," not in self.partitions and _TOO_LARGE.fullmatch(self.reason):
+            return (
+                f"Slurm will never start job {self.id}: {self.reason}. Ask for less, or for another partition or qos."
+            )
+        return None
 
     @property
     def is_ending(self) -> bool:
@@ -69,9 +80,9 @@ def refusal(options: Sequence[str]) -> str | None:
 def jobs(names: Iterable[str]) -> list[SlurmJob]:
     """This user's, that have not ended."""
     own = ["--all", f"--user={os.getuid()}", f"--name={','.join(names)}"]
-    printed = _call(["squeue", "--noheader", *own, "--sort=i", "--format=%i|%j|%T|%N|%S|%r"])
-    rows = (line.split("|", 5) for line in printed.splitlines() if line.count("|") >= 5)
-    return [SlurmJob(id, name, state, reason, node, start) for id, name, state, node, start, reason in rows]
+    printed = _call(["squeue", "--noheader", *own, "--sort=i", "--format=%i|%j|%T|%r|%N|%P|%S"])
+    rows = (line.split("|") for line in printed.splitlines())
+    return [SlurmJob(*row) for row in rows if len(row) == len(fields(SlurmJob))]
 
 
 def cancel(ids: Sequence[str]) -> None:

@@ -32,7 +32,6 @@ _REASONS = {
     "Priority": "other jobs go first",
     "Resources": "no node is free",
     "BeginTime": "Slurm holds it back for a while",
-    "PartitionTimeLimit": "it asks for more time than the partition allows",
     "ReqNodeNotAvail": "the nodes are down or reserved",
     "JobHeld": "it is on hold",
     "Assoc": "a limit of your account",

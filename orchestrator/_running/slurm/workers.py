@@ -79,6 +79,8 @@ class Workers:
     def _adjust(self, ended: threading.Event) -> None:
         jobs, request, now = self._allocation.jobs, self._allocation.request, time.monotonic()
         present = [job for job in client.jobs([jobs.name]) if not job.is_ending]
+        if refusal := next(filter(None, (job.refusal for job in present)), None):
+            raise Halt(refusal)
         self._note_ends({job.id for job in present})
         pending = [job.id for job in present if job.is_pending]
         missing = min(self._wanted(), self._allocation.most_jobs) - len(present)

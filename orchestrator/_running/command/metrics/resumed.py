@@ -114,9 +114,7 @@ class ResumedReader(Reader):
         skipped, self._is_rewritten = {}, bool(self._files)
         for path in paths:
             size = path.stat().st_size
-            begun = [
-                (old, count) for old, hashed, count in self._files if old <= size and _hash(path, old) == hashed
-            ]
+            begun = [(old, count) for old, hashed, count in self._files if old <= size and _hash(path, old) == hashed]
             old, count = max(begun, default=(0, 0))
             self._is_rewritten &= not old
             if size > old:
