@@ -36,7 +36,8 @@ def _cluster(sweep: Sweep, display: Display, time_limit: TimeLimit) -> Iterator[
         share = autoscaler.choose_share(options.cpus_per_trial, options.gpus_per_trial, display.say, patience)
         now, most = live_slots(share), autoscaler.most_slots(share)
         growth = f", up to {most} with autoscaling" if most > now else ""
-        display.say(f"Slots   {now} on {where}{growth}; a run takes {share}")
+        slots = "as Slurm starts the workers" if allocation else f"{now} on {where}{growth}"
+        display.say(f"Slots   {slots}; a run takes {share}")
         yield share, autoscaler
 
 

@@ -88,7 +88,6 @@ def logs(project, pattern):
 
 def test_runs_that_outlast_their_jobs_finish_through_a_cancelled_worker_and_a_requeued_driver(lab, slurm, tmp_path):
     (pace := lab.folder / "pace").touch()
-    project = torchrun_project(tmp_path / "project", lab.env | {"PACE": str(pace)}, epochs=200)
 
     def wait_for_a_checkpoint_of_each_run(after):
         def has_come():
@@ -101,15 +100,18 @@ def test_runs_that_outlast_their_jobs_finish_through_a_cancelled_worker_and_a_re
 
         wait_for(has_come, 400)
 
-    process = project.start("--slurm", "partition=short", "time=2")
+    minutes = 2 if os.getloadavg()[0] < 2 * os.cpu_count() else 5  # a busy machine needs two to start torchrun
+    project = torchrun_project(tmp_path / "project", lab.env | {"PACE": str(pace)}, epochs := 100 * minutes)
+    process = project.start("--slurm", "partition=short", f"time={minutes}")
     wait_for_a_checkpoint_of_each_run(0)
     lab.run("scancel", cancelled := project.events("start")[-1]["job"])
-    wait_for(lambda: len(project.events("start")) > 2, 400)
-    lab.run("scontrol", "requeue", *slurm.jobs("driver", "RUNNING"))
-    wait_for_a_checkpoint_of_each_run(len(project.events("start")))
     wait_for(lambda: "time is nearly up" in logs(project, "worker-*"), 400)
-    wait_for(lambda: logs(project, "driver").count("the next driver goes on") >= 2, 400)  # the second at its limit
+    wait_for(lambda: "the next driver goes on" in logs(project, "driver"), 400)
+    wait_for_a_checkpoint_of_each_run(len(project.events("start")))
+    lab.run("scontrol", "requeue", *slurm.jobs("driver", "RUNNING"))
+    wait_for(lambda: logs(project, "driver").count("the next driver goes on") >= 2, 400)
     pace.unlink()
+    wait_for(lambda: process.poll() is not None, 600)
     printed = project.finish(process)
     assert "Report:" in printed and "Traceback" not in printed + logs(project, "*")
     assert not slurm.jobs() and not [
@@ -127,7 +129,7 @@ def test_runs_that_outlast_their_jobs_finish_through_a_cancelled_worker_and_a_re
         print("epochs repeated after each interruption:", repeated)
         assert len(repeated) >= 2 and all(0 <= count <= SAVE_EVERY for count in repeated)
 
-    calm = torchrun_project(tmp_path / "calm", {}, epochs=200)
+    calm = torchrun_project(tmp_path / "calm", {}, epochs)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GLOO_SOCKET_IFNAME", "lo")
         simulate(calm.folder)

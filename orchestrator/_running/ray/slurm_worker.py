@@ -98,6 +98,7 @@ class _Job:
 
     def _start_ray(self, head: Head, folder: Path, signs: NodeSigns) -> None:
         options = {"address": head.address, "temp-dir": folder, "labels": f"{JOB_LABEL}={self._id}"}
+        options |= {"include-log-monitor": "false"}  # what runs print comes as events
         options |= {"num-cpus": self._cpus, "num-gpus": self._gpus, "object-store-memory": OBJECT_STORE_BYTES}
         options |= dict.fromkeys(["min-worker-port", "max-worker-port", "dashboard-agent-listen-port"], 0)  # any free
         command = [

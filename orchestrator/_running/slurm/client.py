@@ -34,7 +34,7 @@ class SlurmJob:
 
     @property
     def refusal(self) -> str | None:
-        """Slurm accepts a job that is too large, and then lets it wait for ever. Another partition may still take it."""
+        """Slurm accepts a job that is too large, and then lets it wait for ever, if it has one partition."""
         if self.is_pending and "," not in self.partitions and _TOO_LARGE.fullmatch(self.reason):
             return (
                 f"Slurm will never start job {self.id}: {self.reason}. Ask for less, or for another partition or qos."

@@ -67,7 +67,8 @@ def _options(words: Mapping[str, str | None]) -> list[str]:
 def request(worker_words: Sequence[str], driver_words: Sequence[str], cpus: int, gpus: float, insists: bool) -> Request:
     """A run takes `cpus`, and `gpus` if the user `insists` or the partition has any."""
     words, own = _parsed("--slurm", worker_words), _parsed("--slurm-driver", driver_words)
-    if (job_gpus := _named_gpus(words)) is None:
+    job_gpus = (named := _named_gpus(words)) or 0
+    if named is None:
         partitions = words.get("partition") or os.environ.get("SBATCH_PARTITION")
         if job_gpus := math.ceil(gpus) if gpus and (insists or client.has_gpus(partitions)) else 0:
             words["gres"] = ",".join(filter(None, [words.get("gres"), f"gpu:{job_gpus}"]))
