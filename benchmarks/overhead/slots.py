@@ -32,6 +32,7 @@ from orchestrator._running.timing import TimeLimit
 from orchestrator._sweeping.options import parser as sweep_parser
 from orchestrator._sweeping.sweep import Sweep
 from orchestrator._terminal import monitor
+from orchestrator._terminal.progress import quiet
 
 DISK, S3 = 0.002, 0.09  # seconds to store a record: an fsync, or three requests of 30 ms
 PROGRESS_SHARE = 0.04  # of the driver's time, to which the terminal and the heartbeat limit themselves
@@ -77,7 +78,7 @@ def tune_costs() -> tuple[float, float]:
 
     times: list[float] = []
     environment = mock.patch.dict("os.environ", trials._TUNE_ENVIRONMENT)
-    with tempfile.TemporaryDirectory() as folder, environment, connected("local", 1):
+    with quiet(None), tempfile.TemporaryDirectory() as folder, environment, connected("local", 1):
         return seconds(100, 1), seconds(1, 500)
 
 

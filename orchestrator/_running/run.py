@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 import math
 import re
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -61,6 +62,16 @@ class Progress:
             self.rewind(kept := transcript.before(self.curve, point), goes_on=bool(kept))
         self.curve.append(point)
         self._tell(Reported(point))
+
+    @contextlib.contextmanager
+    def replaying(self) -> Iterator[None]:
+        """The points that are added meanwhile are an earlier attempt's, and no news."""
+        tell, self._tell = self._tell, lambda event: None
+        try:
+            yield
+        finally:
+            self._tell = tell
+            tell(Began(self.record))
 
     @property
     def seconds(self) -> float:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orchestrator._running import processes
 from orchestrator._running.context import Context
-from orchestrator._running.events import Began, Event, Holds, Reported, Tell
+from orchestrator._running.events import Began, Event, Holds, Outcome, Reported, Tell
 from orchestrator._running.outputs import size_to_keep
 from orchestrator._running.run_folder import occupied
 from orchestrator._running.transcript import Transcript
@@ -21,7 +21,7 @@ from orchestrator._storage.records import unfinished_name
 from orchestrator._storage.store import Store
 
 Differences = list[tuple[Path, bool]]
-_SHORTEST_SECONDS = 1  # between two looks at the files
+_SHORTEST_SECONDS, _USUAL_SECONDS = 1, 5  # between two looks at the files
 _LOCK_SECONDS = 15  # of patience with an earlier attempt, beyond its time to save
 
 
@@ -47,7 +47,7 @@ class Saving:
         self.unfinished, self._context, self._paths, self._in_place = unfinished, context, paths, in_place
         self._lock, self.folder = lock, unfinished.restore(lock)
         self._transcript = Transcript(None if context.command else self.folder.transcript)
-        self._thread = ThreadPoolExecutor(1)
+        self._thread, self._started = ThreadPoolExecutor(1), time.monotonic()
         self._job: Future[None] | None = None
         self._due, self._size = time.monotonic() + self._interval(0), 0
         self._seconds, self._since = self.folder.seconds, time.monotonic()
@@ -55,13 +55,16 @@ class Saving:
 
     def _interval(self, took: float) -> float:
         """A transfer to the driver costs requests, where a copy on a shared disk costs only a little time."""
-        most = self._context.checkpoint_every
-        return max(_SHORTEST_SECONDS, min(most, 20 * took) if self._in_place else most)
+        most, age = self._context.checkpoint_every, time.monotonic() - self._started
+        on_a_shared_disk = max(20 * took, min(age / 20, _USUAL_SECONDS))
+        return max(_SHORTEST_SECONDS, min(most, on_a_shared_disk) if self._in_place else most)
 
     def hear(self, event: Event) -> None:
         if isinstance(event, Began):
             self._seconds, self._since = event.record.seconds or 0, time.monotonic()
             self.points = len(event.record.curve)
+            if not self.has_reported:
+                self.unfinished.note_found(self.points)
         elif isinstance(event, Reported):
             self._transcript.add(point=event.point, is_first=not self.has_reported)
             self.points, self.has_reported = self.points + 1, True
@@ -95,6 +98,14 @@ class Saving:
     def save(self, differences: Differences) -> None:
         """Once the run's processes have ended."""
         self._save(differences, set)
+        self.unfinished.flush()
+
+    def failure_to_go_on(self, outcome: Outcome) -> str | None:
+        """The error of a resumed attempt that failed before it got any further."""
+        if (record := outcome.record) is None or record.status != "failed" or outcome.killed:
+            return None
+        is_own = self.unfinished.is_further(len(record.curve)) or record.first_error_line.startswith("TimeoutError")
+        return record.first_error_line if self.folder.is_resumed and not is_own else None
 
     def drop(self) -> None:
         self.unfinished.start_anew(self._lock)

@@ -11,6 +11,7 @@ import contextlib
 import json
 import os
 import stat
+import time
 import uuid
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -45,6 +46,8 @@ class _State:
     seconds: float = 0  # that the run had taken when its files last changed
     points: int = 0  # the most that its curve has had
     stalls: int = 0  # interruptions since it last got any further
+    restarts: int = 0  # how often it could not use its files
+    failed_at: int | None = None  # its `points`, when it last failed to go on
     copies: list[tuple[Entry, str | None]] = field(default_factory=list)  # a file has the name of its copy
     format_version: int = FORMAT_VERSION
 
@@ -58,6 +61,7 @@ class Unfinished:
         self._state = _State(context.code_version, in_place)
         self._sent: dict[Entry, str] = {}
         self._saved: list[Entry] = []
+        self._stored, self._stored_at = self._state, time.monotonic()
         self._at_start: tuple[int, list[Entry]] = 0, []
 
     def _path(self, name: str) -> Path:
@@ -71,6 +75,7 @@ class Unfinished:
         if earlier is None or not self._context.is_current(earlier.code_version):
             return self.start_anew(lock)
         self._state = replace(earlier, code_version=self._context.code_version, in_place=self._in_place)
+        self._stored = earlier
         copies, is_there = list(earlier.copies), earlier.in_place and self._in_place
         if not is_there:
             self._empty()
@@ -94,10 +99,13 @@ class Unfinished:
 
     def start_anew(self, lock: Path) -> RunFolder:
         self._empty()
-        had_copies, self._state = bool(self._state.copies or self._sent), replace(self._state, seconds=0, copies=[])
+        had_copies, self._state = (
+            bool(self._state.copies or self._sent),
+            replace(self._state, seconds=0, points=0, failed_at=None, copies=[]),
+        )
         if self._in_place or had_copies or self._saved:
             self._store(self._state)
-        self._saved, self._at_start = [], (self._state.points, [])
+        self._saved, self._at_start = [], (0, [])
         return RunFolder(self._place / FOLDER, self._place / TRANSCRIPT, lock)
 
     def _earlier(self) -> _State | None:
@@ -167,28 +175,49 @@ class Unfinished:
             self._sent[entry] = copy
         seconds = self._state.seconds if own == _of_the_run(self._saved) else seconds
         copies = [(entry, self._sent.get(entry)) for entry in wanted]
-        self._store(replace(self._state, seconds=seconds, points=max(points, self._state.points), copies=copies))
+        self._state = replace(self._state, seconds=seconds, points=max(points, self._state.points), copies=copies)
+        if copies != self._stored.copies or time.monotonic() > self._stored_at + self._context.checkpoint_every:
+            self._store(self._state)
         self._saved = listing
         return True
 
     def _store(self, state: _State) -> None:
         self._files.write(f"{self._name}/state.json", json.dumps(asdict(state)).encode())
-        self._state = state
+        self._state, self._stored, self._stored_at = state, state, time.monotonic()
         for entry in self._sent.keys() - {entry for entry, _ in state.copies}:
             self._files.delete(self._sent.pop(entry))
+
+    def flush(self) -> None:
+        """After the last `save`."""
+        if self._saved and self._state != self._stored:
+            self._store(self._state)
+
+    def note_failure(self) -> bool:
+        """Of an attempt that got no further. Returns whether the one before it failed so too."""
+        is_second = self._state.failed_at == self._state.points
+        self._store(replace(self._state, failed_at=self._state.points, restarts=self._state.restarts + is_second))
+        return is_second
+
+    def note_found(self, points: int) -> None:
+        """Of the curve that this attempt starts with. After a kill, it may be longer than the stored state says."""
+        self._state = replace(self._state, points=max(points, self._state.points))
+        self._at_start = self._state.points, self._at_start[1]
 
     def is_further(self, points: int) -> bool:
         """Whether a curve of so many points goes beyond those of earlier attempts."""
         return points > self._at_start[0]
 
     def note_interruption(self, points: int, has_reported: bool, has_checkpointed: bool) -> int:
-        """After the last `save`. Returns how many interruptions in a row have found the run no further."""
+        """After the last `save`. Returns how many interruptions in a row have found the run no further.
+
+        Each start from an empty folder counts as one for good.
+        """
         has_saved = [e for e in _of_the_run(self._saved) if e not in self._at_start[1] and not is_log(e.name)]
         is_resumable = bool(_of_the_run(self._saved))
         is_further = has_checkpointed or (is_resumable and self.is_further(points) if has_reported else has_saved)
         stalls = 0 if is_further else self._state.stalls + 1
         self._store(replace(self._state, points=max(points, self._state.points), stalls=stalls))
-        return stalls
+        return stalls + self._state.restarts
 
 
 def _of_the_run(listing: Iterable[Entry]) -> list[Entry]:

@@ -165,7 +165,11 @@ class Worker:
         if saving:
             saving.wait()
         differences = self._look(tell)
-        is_spoilt = self._is_spoilt(outcome, folder, tell)
+        is_spoilt = self._is_spoilt(outcome)
+        if saving and not is_spoilt and (error := saving.failure_to_go_on(outcome)):
+            outcome = Outcome()  # its node may be to blame, so the files get a second chance
+            if is_spoilt := saving.unfinished.note_failure():
+                tell(Notice(f"A run could not go on from the files of its last attempt, and starts anew: {error}"))
         self._has_lost_files |= bool(differences) and self._context.command is None
         if self._restarts:
             self._end_child(tell)
@@ -183,28 +187,15 @@ class Worker:
         self._workspace.reset(differences)
         return outcome
 
-    def _is_spoilt(self, outcome: Outcome, folder: RunFolder, tell: Tell) -> bool:
+    def _is_spoilt(self, outcome: Outcome) -> bool:
         """Whether the run must start anew, since what it found may be to blame for its end."""
         record = outcome.record
         misses_a_file = bool(record and _MISSING.search(record.error or ""))
         if misses_a_file and self._has_lost_files and not outcome.cold:  # which the process made, and remembers
             self._restarts = True
             return True
-        if self._downloads.withdraw(misses_a_file) or self._must_start_anew:
-            self._must_start_anew = False
-            return True
-        if not (record and record.status == "failed" and folder.is_resumed and self._saving) or outcome.killed:
-            return False
-        if record.first_error_line.startswith("TimeoutError: the run") or self._saving.unfinished.is_further(
-            len(record.curve)
-        ):
-            return False
-        tell(
-            Notice(
-                f"A run could not go on from the files of its last attempt, and starts anew: {record.first_error_line}"
-            )
-        )
-        return True
+        must_start_anew, self._must_start_anew = self._must_start_anew, False
+        return self._downloads.withdraw(misses_a_file) or must_start_anew
 
     def _with_files(self, job: Job, record: Record, folder: RunFolder, differences: Differences, tell: Tell) -> Record:
         def write(name: str, path: Path) -> None:

@@ -237,11 +237,11 @@ class CommandObjective(AnyObjective):
             points = [curve_point(step, numbers) for step, numbers in curve]
             pairs = enumerate(zip(points, progress.curve, strict=False))
             same = next((index for index, (a, b) in pairs if a != b), min(len(points), len(progress.curve)))
-            known = len(points) if went_on is None else same
-            if goes_on != went_on or same < len(progress.curve):
-                progress.rewind(points[:known], went_on := goes_on)
-            for step, numbers in curve[known:]:
-                run.report(step, **numbers)
+            with progress.replaying() if went_on is None else contextlib.nullcontext():
+                if goes_on != went_on or same < len(progress.curve):
+                    progress.rewind(points[:same], went_on := goes_on)
+                for step, numbers in curve[same:]:
+                    run.report(step, **numbers)  # which prunes as if the run had never been interrupted
 
         earlier = transcript.entries(own.transcript.read_bytes())
         reader = ResumedReader(source, self.root, ignored, digest(self.command.metrics), earlier, show)

@@ -174,7 +174,7 @@ def test_a_stopped_sweep_leaves_no_process_and_the_next_removes_its_folders(
 ):
     project = Project(tmp_path, seeds=1, factors={"mode": ["hangs"]})
     project.env["TMPDIR"] = temporary = tempfile.mkdtemp(dir="/tmp")  # short enough for Ray's own folder too
-    process = project.start()
+    process = project.start("--grace", "2")
     shown = "final replicate 0  step 0.5, val_top1 0.25  mode=hangs"
     assert any(shown in line for line in process.stdout)
     wait_for(lambda: status.main([str(project.out)]) == 0 and shown in capsys.readouterr().out)

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 from collections import namedtuple
+from dataclasses import replace
 
 import pytest
 
@@ -39,7 +40,7 @@ class Elsewhere(LocalStorage):
 
 class Study:
     def __init__(self, tmp_path, before="", place="{folder}", **space):
-        self.hold, self.events = tmp_path / "hold", []
+        self.hold, self.events, self.thresholds = tmp_path / "hold", [], []
         self.folder = program(
             tmp_path / "project", TRAIN.format(hold=self.hold, before=before), f"{{a}} {{folder}} {place}", **space
         )
@@ -58,7 +59,7 @@ class Study:
             stop = interrupt or worker.stop.set
             if until:
                 threading.Thread(target=lambda: wait_for(lambda: self.lines("reached")) and stop(), daemon=True).start()
-            outcome = worker.run(sweep.queue.take(), self.events.append)
+            outcome = worker.run(replace(sweep.queue.take(), thresholds=self.thresholds), self.events.append)
         assert not outcome.storage_fault
         if outcome.record and not outcome.killed:
             sweep.store.save_record(outcome.record)
@@ -146,10 +147,28 @@ def test_a_run_starts_anew_after(tmp_path, cause):
     elif cause == "a lost copy":
         next(path for path in study.folder.glob("out/unfinished/*/copies/*") if path.read_text() == "2\n").unlink()
     else:
-        assert study.attempt().record is None
+        (state,) = study.folder.glob("out/unfinished/*/state.json")
+        state.write_text(json.dumps(json.loads(state.read_text()) | {"points": 1}))  # as after a kill
+        assert study.attempt().record is None and study.attempt().record is None
         assert any("starts anew" in event.text for event in study.events if isinstance(event, Notice))
     assert study.attempt().record.status == "ok"
     assert study.lines("starts") == ["0", "0"] and curve(study.folder) == WHOLE
+
+
+def test_one_failure_on_a_bad_node_does_not_cost_the_checkpoint(tmp_path):
+    study = Study(tmp_path, before=f"rmdir {tmp_path}/bad && exit 1")
+    study.attempt(3)
+    (tmp_path / "bad").mkdir()
+    assert study.attempt().record is None and study.attempt().record.status == "ok"
+    assert study.lines("starts") == ["0", "2"] and curve(study.folder) == WHOLE
+
+
+def test_a_point_that_comes_while_a_trial_is_being_stopped_still_prunes_it(tmp_path):
+    study = Study(tmp_path, before="trap 'echo epoch 4 acc: 0; echo 4 > last; exit' TERM")
+    study.thresholds = [None, None, None, 0.2]
+    assert study.attempt(3).record is None
+    record = study.attempt().record
+    assert record.status == "pruned" and [point["acc"] for point in record.curve] == [0.1, 0.2, 0.3, 0]
 
 
 def test_half_a_dataset_in_the_working_directory_is_not_restored(tmp_path):
