@@ -161,7 +161,7 @@ def simulate(
             ends_at, trial = heapq.heappop(running)
             clock.now = max(clock.now, ends_at)
             metrics = dict.fromkeys(["val_top1", "test_top1"], rng.random())
-            record = context.failure(driver.attempts[trial].job, "").but(status="ok", error=None, metrics=metrics)
+            record = context.failure(driver.attempts[trial].job, "none").but(status="ok", error=None, metrics=metrics)
             with clock.timing("storing"):
                 driver.hear(trial, [Began(record), Outcome(record)])
             clock.charge("storing", scenario.storing_seconds)

@@ -1,5 +1,6 @@
 """`--slurm` on a real Slurm of two nodes."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -8,6 +9,7 @@ import socket
 import stat
 import subprocess
 from collections import defaultdict
+from http.client import HTTPConnection, HTTPException
 
 import pandas as pd
 import psutil
@@ -80,6 +82,15 @@ def slurm(lab):
 
 def fewsweep(lab, project, *arguments):
     return lab.run("python", "-m", "orchestrator", *arguments, cwd=project.folder)
+
+
+def serves_metrics(port):
+    with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=20)) as connection:
+        try:
+            connection.request("GET", "/metrics")
+            return connection.getresponse().status == 200
+        except (OSError, HTTPException):
+            return False
 
 
 def logs(project, pattern):
@@ -163,6 +174,10 @@ def test_a_sweep_waits_in_the_queue_outlives_its_login_keeps_others_out_and_is_c
     lab.run(*check, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=head["token"])
     for other in ({"RAY_AUTH_MODE": "disabled"}, {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "b" * 64}):
         assert subprocess.run(check, env=lab.env | other, capture_output=True).returncode
+    ports = [
+        c.laddr.port for c in psutil.net_connections() if c.status == "LISTEN" and not 6817 <= c.laddr.port <= 6822
+    ]
+    assert ports and not [port for port in ports if serves_metrics(port)]
 
     watcher = project.start(*command)
     wait_for(lambda: len(slurm.jobs("worker")) == 1, 300)

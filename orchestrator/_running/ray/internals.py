@@ -21,10 +21,10 @@ _LOG_TAIL = 1 << 20
 def init_on_loopback(folder: Path, **options: Any) -> None:
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
-    init_head(folder, **options)
+    _init_head(folder, **options)
 
 
-def init_head(folder: Path, **options: Any) -> None:
+def _init_head(folder: Path, **options: Any) -> None:
     """Without Ray's API server, which asks cloud metadata addresses where it is even if the dashboard is off."""
     nodes: list[Node] = []
     original, Node.start_api_server = Node.start_api_server, lambda node, **_: nodes.append(node)  # type: ignore
@@ -36,6 +36,15 @@ def init_head(folder: Path, **options: Any) -> None:
         raise
     finally:
         Node.start_api_server = original  # type: ignore[method-assign]
+
+
+def init_closed_head(folder: Path, **options: Any) -> None:
+    """Also without the autoscaler's monitor, whose metrics anyone could read."""
+    original, Node.start_monitor = Node.start_monitor, lambda node: None  # type: ignore
+    try:
+        _init_head(folder, **options)
+    finally:
+        Node.start_monitor = original  # type: ignore[method-assign]
 
 
 def session_folder() -> Path:

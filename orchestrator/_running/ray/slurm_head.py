@@ -47,7 +47,7 @@ def started(allocation: Allocation) -> Iterator[str]:
         held.callback(ray.shutdown)
         with signals.shielded():
             sizes = {"num_cpus": 0, "num_gpus": 0, "object_store_memory": OBJECT_STORE_BYTES}
-            internals.init_head(folder, include_dashboard=False, logging_level=logging.WARNING, **sizes)
+            internals.init_closed_head(folder, include_dashboard=False, logging_level=logging.WARNING, **sizes)
             signals.listen()
         held.callback(allocation.jobs.announce, None)
         allocation.jobs.announce(Head(ray.get_runtime_context().gcs_address, token))
