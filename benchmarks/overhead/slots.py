@@ -3,8 +3,8 @@
 python -m benchmarks.overhead.slots
 python -m benchmarks.overhead.slots --only 60s-disk --slots 100 --runs 10000
 
-The planner, the scheduler and the store are the real ones, and their processor time passes on a simulated clock. The
-workers and the waits for storage are simulated. Ray Tune is charged what a real Tuner is first measured to cost.
+The planner, the scheduler and the making of records and tables are the real ones, and their processor time passes on a
+simulated clock. The workers and the storage are simulated. Ray Tune is charged what a real Tuner is measured to cost.
 """
 
 import argparse
@@ -29,12 +29,13 @@ from orchestrator._running.events import Began, Outcome
 from orchestrator._running.ray import capacity, scheduler, trials
 from orchestrator._running.ray.cluster import connected
 from orchestrator._running.timing import TimeLimit
+from orchestrator._storage.store import Store
 from orchestrator._sweeping.options import parser as sweep_parser
 from orchestrator._sweeping.sweep import Sweep
 from orchestrator._terminal import monitor
 from orchestrator._terminal.progress import quiet
 
-DISK, S3 = 0.002, 0.09  # seconds to store a record: an fsync, or three requests of 30 ms
+DISK, S3 = 0.003, 0.09  # seconds to store a record: a synced file, or three requests of 30 ms
 PROGRESS_SHARE = 0.04  # of the driver's time, to which the terminal and the heartbeat limit themselves
 
 
@@ -100,7 +101,7 @@ class Clock:
 
 
 def tables_of(sweep: Sweep, clock: Clock) -> Callable[[], None]:
-    """They are really written whenever the runs have grown fourfold. In between, their time is scaled."""
+    """They are really made whenever the runs have grown fourfold. In between, their time is scaled."""
     measured_at, seconds = 0, 0.0
 
     def write() -> None:
@@ -137,7 +138,7 @@ def simulate(
         mock.patch.multiple(capacity, live_slots=lambda share: slots, dead_nodes=lambda: 0),
         mock.patch.object(scheduler, "time", simulated),
         mock.patch.object(monitor, "time", simulated),
-        mock.patch("os.fsync"),
+        mock.patch.multiple(Store, **dict.fromkeys(["write", "delete", "delete_folder"], lambda *_: None)),
     ):
         sweep = opened(Path(folder), scenario, runs)
         context, cluster = sweep.context(), SimpleNamespace(most_slots=lambda share: slots)
