@@ -10,6 +10,7 @@ from dataclasses import replace
 from orchestrator._running import signals
 from orchestrator._running.context import Context
 from orchestrator._running.gpus.wait import GpuWait
+from orchestrator._running.ray import slurm_head
 from orchestrator._running.ray.capacity import Autoscaler, Share, has_gpu_here, live_slots, own_pool
 from orchestrator._running.ray.cluster import connected
 from orchestrator._running.ray.estimate import estimate
@@ -31,17 +32,18 @@ from orchestrator._terminal.progress import Display, quiet
 
 @contextlib.contextmanager
 def _cluster(sweep: Sweep, display: Display, time_limit: TimeLimit) -> Iterator[tuple[Share, Autoscaler]]:
-    options = sweep.options
-    with connected(options.address, options.cpus_per_trial) as where:
+    options, allocation = sweep.options, sweep.allocation
+    with slurm_head.started(allocation) if allocation else connected(options.address, options.cpus_per_trial) as where:
         signals.listen()
-        autoscaler = Autoscaler.find()
+        autoscaler = slurm_head.queue_of(allocation) if allocation else Autoscaler.find()
         patience = min(time_limit.seconds_left, 60 * options.wait_minutes)
         gpus, insists = wanted_gpus(sweep.plan, options.gpus_per_trial), options.gpus_per_trial is not None
         wanted = Share(options.cpus_per_trial, gpus, own_pool(options.use_busy_gpus) if gpus else None)
         share = autoscaler.choose_share(wanted, insists, display.say, patience)
         now, most = live_slots(share), autoscaler.most_slots(share)
         growth = f", up to {most} with autoscaling" if most > now else ""
-        display.say(f"Slots   {now} on {where}{growth}; a run takes {share}")
+        slots = "as Slurm starts the workers" if allocation else f"{now} on {where}{growth}"
+        display.say(f"Slots   {slots}; a run takes {share}")
         if share.gpus == 1 and not insists and 0 < now < live_slots(replace(share, gpus=0)):
             display.say("        --gpus-per-trial 0.25 puts four runs on a GPU, and 0 is for a program that uses none.")
         for reason in share.pool.left_alone().values() if share.pool and now else ():
@@ -98,7 +100,7 @@ def print_estimate(sweep: Sweep, started: float) -> None:
 def do_runs(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None]) -> bool:
     """Returns whether all were done; if not, the time is up."""
     store, options = sweep.store, sweep.options
-    context = replace(sweep.context(), last_checkpoint_at=time_limit.last_checkpoint_at)
+    context = sweep.context()
     with contextlib.ExitStack() as held:
         display, scratch = held.enter_context(quiet(store)), held.enter_context(scratch_folder())
         mirrors = [
@@ -115,7 +117,11 @@ def do_runs(sweep: Sweep, time_limit: TimeLimit, check_lock: Callable[[], None])
         monitor = Monitor(scheduler, display, sweep.save_plan, sweep.save_tables)
         checks = EarlyChecks(sweep.plan.space, [] if queue.repeats else sweep.snapshot().current, store, display.say)
         scheduler.observers += [monitor, EditNews(queue, display.say), checks, *mirrors]
-        ticks = [signals.check, check_lock, _watch_of_slots(sweep, scheduler, display), monitor.tick]
+        if sweep.allocation:  # whose queue is waited for however long it takes
+            watch = held.enter_context(slurm_head.workers_for(scheduler, sweep.allocation, display.say).kept()).tick
+        else:
+            watch = _watch_of_slots(sweep, scheduler, display)
+        ticks = [check_lock, watch, monitor.tick]
         try:
             return run_all(scheduler, remote, ticks, scratch / "tune")
         except BaseException:
