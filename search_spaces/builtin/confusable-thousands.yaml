@@ -27,9 +27,13 @@ variants:
 
 budgets:
   paper-rate:  # the paper's low, constant learning rate
+    variants: &pair
+      Uniform episodes: {}
+      Confusable Learning: {confusable: true, n_tasks: 12, n_distractors: 20}
     fixed: {lr: 1e-4, lr_schedule: constant, logit_scale: 1, learn_scale: false, steps: 2000, reports: 8}
   smoke:  # seconds a run, to see that everything works
     data: glyphs
     seeds: 1
+    variants: *pair
     too_short: {variant: confusable-thousands}
-    fixed: {width: 8, steps: 6, reports: 3, score_images: 200, score_draws: 1}
+    fixed: {width: 8, n_estimate: 40, steps: 6, reports: 3, score_images: 200, score_draws: 1}
