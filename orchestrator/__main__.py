@@ -16,6 +16,8 @@ COMMANDS = {
     "plot": "orchestrator.plot",
     "compare": "orchestrator.compare",
     "analyse": "orchestrator.analyse",
+    "evaluate": "orchestrator.evaluate",
+    "rerun": "orchestrator.rerun",
     "export": "orchestrator.export",
     "doctor": "orchestrator.doctor",
     "aws": "orchestrator.aws",

@@ -31,14 +31,9 @@ def _best(analysis: Analysis, assignments: Sequence[str]) -> Record:
 
 
 def _named(snapshot: Snapshot, name: str) -> Record:
-    found = [run for run_id, run in snapshot.records.items() if run_id.startswith(name.strip().lower())]
-    if len(found) != 1:
-        raise InputError(f"--run {name} matches {len(found)} runs. Give a run_id from results.parquet.")
-    if found[0].phase != "final" or found[0].status != "ok":
-        raise InputError(
-            f"{name} is a {found[0].phase} run with status {found[0].status}. Name a final one that is ok."
-        )
-    return found[0]
+    if (run := snapshot.named(name)).phase != "final" or run.status != "ok":
+        raise InputError(f"{name} is a {run.phase} run with status {run.status}. Name a final one that is ok.")
+    return run
 
 
 def _files(snapshot: Snapshot, run: Record) -> dict[str, Callable[[], BinaryIO]]:

@@ -62,6 +62,14 @@ def _folder(snapshot: Snapshot, name: str) -> Path:
     return copy / manifest.import_folder
 
 
+def project_today(snapshot: Snapshot) -> Path:
+    """The folder of the objective's module, or in which the command runs, whatever edits it has had."""
+    for place in _places(snapshot):
+        if (folder := place / snapshot.manifest.import_folder).is_dir():
+            return folder
+    raise InputError(f"The project is no longer in {snapshot.manifest.objective_folder}. Start this in its new place.")
+
+
 def _places(snapshot: Snapshot) -> Iterator[Path]:
     """Where the project was, and where a move may have taken it, which leaves the last parts of its path alone."""
     manifest, out = snapshot.manifest, snapshot.store.folder

@@ -41,6 +41,7 @@ class Context:
     needs_gpus: bool = False  # the user asked for them, so the sweep does not fall back to the CPU
     grace: float = 30  # the seconds that an interrupted run has to save
     keep: list[str] | None = None  # patterns for the files of a final run. None keeps all
+    trained_files: dict[str, list[str]] | None = None  # in an evaluation, the files of each run that it scores
 
     def is_current(self, version: str) -> bool:
         return self.equal_versions is None or version in self.equal_versions

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import re
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,15 @@ def usage() -> dict[str, Any]:
     torch = _torch()
     on_apple = torch and torch.backends.mps.is_available() and torch.mps.driver_allocated_memory() > _IDLE_MPS_BYTES
     return {"device": "mps" if on_apple else "cpu", "peak_gpu_memory_mb": None}
+
+
+@cache
+def processor() -> str | None:
+    """The model of the CPU, where Linux names it."""
+    with contextlib.suppress(OSError):
+        if found := re.search(r"^model name\s*: *(.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return " ".join(re.sub(r"\((R|TM)\)", "", found[1]).split())
+    return None
 
 
 def uses_torch() -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import errno
+import os
 import sys
 import threading
 import traceback
@@ -48,10 +49,13 @@ def execute(
 ) -> Record:
     if job.problem is not None:
         return context.failure(job, job.problem)
-    versions = context.package_versions or package_versions()
-    progress = Progress(
-        context.failure(job, "unknown").but(cpu_threads=context.threads, package_versions=versions), tell, own
+    first = context.failure(job, "unknown").but(
+        cpu_threads=context.threads,
+        processor=devices.processor(),
+        gpus=float(os.environ.get("FEWSWEEP_GPUS", 0)),
+        package_versions=context.package_versions or package_versions(),
     )
+    progress = Progress(first, tell, own)
     if own and own.is_resumed and own.transcript and own.transcript.exists() and not context.command:
         progress.take_over(transcript.reported_curve(own.transcript.read_bytes()))
     devices.reset_peak()

@@ -33,7 +33,7 @@ from orchestrator._running.execute import Killed, StorageFault, described, execu
 from orchestrator._running.gpus.occupancy import has_exclusive_card
 from orchestrator._running.gpus.pool import NoFreeGpu, Pool
 from orchestrator._running.ports import own_port
-from orchestrator._running.run import Progress, Pruned, Run
+from orchestrator._running.run import Discard, Progress, Pruned, Run
 from orchestrator._running.run_folder import RunFolder
 from orchestrator._running.workspace import Paths
 from orchestrator._storage.records import Job
@@ -87,11 +87,6 @@ class _Parent(logging.Handler):
             if isinstance(answer := self._pipe.recv(), StorageFault):
                 raise answer
             return answer
-
-
-class _Discard:
-    def write(self, name: str, data: bytes) -> None: ...
-    def read(self, name: str) -> None: ...
 
 
 class LoadedObjective:
@@ -210,7 +205,7 @@ class LoadedObjective:
         return tryout
 
     def _trial_run(self, job: Job, data: Path | None, progress: Progress) -> Run:
-        return Run(job, self._context, data, self._paths.run_folder, _Discard(), progress)
+        return Run(job, self._context, data, self._paths.run_folder, Discard(), progress)
 
     def _fault_of_gpu(self, job: Job, error: str) -> Outcome | None:
         """For an error that says nothing about the run."""

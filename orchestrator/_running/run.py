@@ -32,6 +32,13 @@ class Sink(Protocol):
     def read(self, name: str) -> bytes | None: ...
 
 
+class Discard:
+    """A sink that stores nothing."""
+
+    def write(self, name: str, data: bytes) -> None: ...
+    def read(self, name: str) -> None: ...
+
+
 class Progress:
     """What a run has done so far. The objective adds to it through `Run`."""
 

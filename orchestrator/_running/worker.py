@@ -35,6 +35,7 @@ from orchestrator._running.outputs import keep_outputs
 from orchestrator._running.run_folder import RunFolder
 from orchestrator._running.saving import Differences, Saving, own_view, saving
 from orchestrator._running.stopping import Stopping
+from orchestrator._running.trained_files import TrainedFiles
 from orchestrator._running.unfinished import Files
 from orchestrator._running.workspace import Paths, Workspace
 from orchestrator._storage.records import Job, Record, checkpoint_name, transcript_name
@@ -149,6 +150,8 @@ class Worker:
                     self._saving = held.enter_context(saving(job.place.run_id, *parts))
                     held.callback(setattr, self, "_saving", None)
                 folder = self._saving.folder if self._saving else RunFolder(self._workspace.paths.run_folder)
+                if (trained := self._context.trained_files) is not None:
+                    TrainedFiles(job, trained, folder.path).provide(self._own_view or self._storage)
                 return self._settled(job, self._attempt(job, folder, tell), folder, tell)
         except StorageFault as fault:
             return Outcome(storage_fault=str(fault))
@@ -204,6 +207,8 @@ class Worker:
             else:
                 (self._own_view or self._storage).write(name, path)
 
+        if (trained := self._context.trained_files) is not None:
+            TrainedFiles(job, trained, folder.path).remove()
         if self._saving and record.status == "ok":
             self._saving.tell_size(differences, tell)
         if folder.is_resumed and folder.transcript and folder.transcript.exists() and self._context.command:

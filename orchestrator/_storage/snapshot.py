@@ -6,8 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from fewsweep_io.errors import InputError
+from orchestrator._storage.evaluated import EVALUATED, EVALUATIONS, evaluated_metrics
 from orchestrator._storage.manifest import Manifest
-from orchestrator._storage.records import Record, cause
+from orchestrator._storage.records import Numbers, Record, cause
 from orchestrator._storage.store import Store
 from search_spaces import mode_by_name, unknown
 
@@ -26,9 +28,18 @@ class Snapshot:
         return cls(store, store.manifest(), store.records())
 
     @cached_property
+    def _evaluated(self) -> dict[str, Numbers]:
+        return evaluated_metrics(self.store) if not self.manifest.imported else {}
+
+    def _whole(self, run: Record) -> Record:
+        """With the metrics of its evaluations."""
+        added = self._evaluated.get(run.run_id, {}) if run.status == "ok" else {}
+        return run.but(metrics=run.metrics | added | run.metrics) if added else run
+
+    @cached_property
     def _placed(self) -> list[Record]:
-        cells, places = self.manifest.cells, self.manifest.places
-        return [self.records[p.run_id].at(p, cells[p.cell].levels) for p in places if p.run_id in self.records]
+        cells, places = self.manifest.cells, (place for place in self.manifest.places if place.run_id in self.records)
+        return [self._whole(self.records[place.run_id]).at(place, cells[place.cell].levels) for place in places]
 
     @cached_property
     def trials(self) -> list[Record]:
@@ -54,9 +65,16 @@ class Snapshot:
     @cached_property
     def superseded(self) -> list[Record]:
         old = [
-            record for run_id, record in self.records.items() if run_id not in self._planned and not record.is_probe
+            self._whole(run) for run_id, run in self.records.items() if run_id not in self._planned and not run.is_probe
         ] + self.store.retired()
         return sorted(old, key=lambda record: record.finished_at or 0)
+
+    def named(self, start: str) -> Record:
+        """The run whose id begins so."""
+        found = [run for run_id, run in self.records.items() if run_id.startswith(start.strip().lower())]
+        if len(found) != 1:
+            raise InputError(f"{start} matches {len(found)} runs. Give a run_id from results.parquet.")
+        return found[0]
 
     def code_changed(self, run: Record) -> bool:
         manifest = self.manifest
@@ -103,7 +121,8 @@ class Snapshot:
         return [f"--set {name} has no effect here: no cell uses it, or another setting overrides it." for name in names]
 
     def _damage(self) -> list[str]:
-        damaged = sorted(item for item in self.store.damaged.items() if item[0].startswith(("runs/", "proposals/")))
+        folders = ("runs/", "proposals/", f"{EVALUATED}/")
+        damaged = sorted(item for item in self.store.damaged.items() if item[0].startswith(folders))
         lines = [
             f"{self.store.name}/{name} is damaged: it {problem}. It is left out until the sweep's command makes it "
             "again, or you restore it from a copy."
@@ -116,14 +135,21 @@ class Snapshot:
     def warnings(self, reported: str | None = None) -> list[str]:
         """What a reader must know before trusting any number. `reported` replaces the space's reported metric."""
         metric = self.manifest.space.metric
+        finals = [run for run in self.finals if run.status == "ok"]
         lines = [*self._damage(), *self.manifest.warnings, *self.idle_assignments()]
         if (usual := mode_by_name(metric.select)) and usual != metric.mode:
             lines.append(f"The space has `mode: {metric.mode}` for {metric.select}, whose name suggests {usual}.")
-        finals = [run for run in self.finals if run.status == "ok"]
         for name in dict.fromkeys([metric.select, reported or metric.report]):
             if lacking := [run for run in finals if name not in run.metrics]:
-                cure = unknown("metric", name, lacking[0].metrics)
-                lines.append(f"{len(lacking):,} of {len(finals):,} finished final runs are left out. {cure}")
+                is_evaluated = any(name in metrics for metrics in self._evaluated.values())
+                cure = f"They have no {name} yet. Repeat its `fewsweep evaluate`."
+                cause_and_cure = cure if is_evaluated else unknown("metric", name, lacking[0].metrics)
+                lines.append(f"{len(lacking):,} of {len(finals):,} finished final runs are left out. {cause_and_cure}")
+            if lost := [run for run in finals if self._evaluated.get(run.run_id, {}).get(name, 0) is None]:
+                lines.append(
+                    f"The evaluation of {name} failed for {len(lost):,} of {len(finals):,} final runs, such as "
+                    f"{lost[0].run_id} in {lost[0].cell}. They count as failed runs. Their logs are in {EVALUATIONS}/."
+                )
         if self.manifest.budget == "quick":
             lines.append("This is the quick budget: a check that everything runs, not a result to publish.")
         if any(data.synthetic for data in self.manifest.datasets):

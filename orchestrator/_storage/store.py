@@ -139,7 +139,7 @@ class Store:
             self.write(name, path)
 
     def open(self, name: str) -> BinaryIO:
-        return self._fs.open_input_stream(f"{self._root}/{name}", compression=None)
+        return self._fs.open_input_stream(os.path.normpath(f"{self._root}/{name}"), compression=None)
 
     def download(self, name: str, path: Path) -> bool:
         """Returns whether there is such a file."""
@@ -229,7 +229,7 @@ class Store:
             value = encodable(value)
         return value
 
-    def _read_folder(self, folder: str, pattern: str, kind: type[_Stored]) -> dict[str, _Stored]:
+    def load_folder(self, folder: str, pattern: str, kind: type[_Stored]) -> dict[str, _Stored]:
         """Files of other names, such as the copies that a file manager makes, are not ours."""
         names = [name for name in self.names(folder) if re.fullmatch(rf"{folder}/{pattern}\.json", name)]
         with ThreadPoolExecutor(32) as pool:
@@ -269,7 +269,7 @@ class Store:
 
     def records(self) -> dict[str, Record]:
         found = {}
-        for name, record in self._read_folder("runs", r"[\w-]+", Record).items():
+        for name, record in self.load_folder("runs", r"[\w-]+", Record).items():
             if name == f"runs/{record.run_id}.json":
                 found[record.run_id] = record
             else:
@@ -290,17 +290,17 @@ class Store:
         self.delete(f"runs/{record.run_id}.json")
 
     def retired(self) -> list[Record]:
-        return list(self._read_folder("retried", r"[\w-]+", Record).values())
+        return list(self.load_folder("retried", r"[\w-]+", Record).values())
 
     def proposals(self) -> dict[tuple[str, int], Proposal]:
-        found = self._read_folder("proposals", r"\w+/[0-9]+", Proposal)
+        found = self.load_folder("proposals", r"\w+/[0-9]+", Proposal)
         return {(Path(name).parent.name, int(Path(name).stem)): value for name, value in found.items()}
 
     def save_proposal(self, study_id: str, number: int, proposal: Proposal) -> None:
         self.save(f"proposals/{study_id}/{number}.json", proposal)
 
     def code_versions(self) -> dict[str, CodeVersion]:
-        found = self._read_folder("code", r"[0-9a-f]{16}", CodeVersion)
+        found = self.load_folder("code", r"[0-9a-f]{16}", CodeVersion)
         return {Path(name).stem: version for name, version in found.items()}
 
     def set_aside(self, name: str) -> None:

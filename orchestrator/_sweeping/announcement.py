@@ -10,6 +10,7 @@ from orchestrator._planning.queue import RunQueue
 from orchestrator._running.observer import Observer
 from orchestrator._storage.amounts import tally
 from orchestrator._storage.records import Job, Record
+from orchestrator._storage.store import Store
 from orchestrator._sweeping.sweep import Sweep
 
 _MOST_NAMED = 5
@@ -22,7 +23,10 @@ def announce(sweep: Sweep) -> None:
     seeds = f"{planner.seeds} seeds"
     if plan.space.auto_seeds:
         seeds += f" so far (at most {plan.space.most_seeds})"
-    print(f"Space   {sweep.name}, {budget}: {cells:,} cells × {seeds}, {studies:,} studies")
+    if sweep.evaluation:
+        print(f"Scoring {cells:,} final runs of {Store(sweep.evaluation.parent).name}")
+    else:
+        print(f"Space   {sweep.name}, {budget}: {cells:,} cells × {seeds}, {studies:,} studies")
     for note in plan.notes:
         print(f"        {note}")
     for data in plan.datasets:

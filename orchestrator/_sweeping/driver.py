@@ -18,16 +18,16 @@ from orchestrator._storage.snapshot import Snapshot
 from orchestrator._storage.store import HEARTBEAT, without_secrets
 from orchestrator._sweeping import slurm_login
 from orchestrator._sweeping.announcement import announce, list_runs
-from orchestrator._sweeping.sweep import Sweep
+from orchestrator._sweeping.sweep import Frozen, Sweep
 from orchestrator._terminal.progress import if_still_read
 
 
-def drive(options: argparse.Namespace, command: str) -> int:
+def drive(options: argparse.Namespace, command: str, frozen: Frozen | None = None) -> int:
     """Returns the exit status."""
     started, time_limit = time.monotonic(), TimeLimit(options.max_hours)
     tracking.check_installed(options.log)
     slurm_login.check_options(options)
-    sweep = Sweep(options, command)
+    sweep = Sweep(options, command, frozen)
     if options.dry_run or options.estimate:
         _preview(sweep, started)
         return 0
@@ -42,9 +42,10 @@ def carry_out(sweep: Sweep, time_limit: TimeLimit, started: float) -> int:
     try:
         with locked(store) as check_lock:
             snapshot, time_is_up = _work(sweep, time_limit, check_lock)
-            from orchestrator._sweeping.conclusion import conclude
+            from orchestrator._sweeping.conclusion import conclude, conclude_evaluation
 
-            report = conclude(snapshot)
+            evaluation = sweep.evaluation
+            where = conclude_evaluation(evaluation, snapshot, sweep.command) if evaluation else conclude(snapshot)
     except OSError as error:
         raise Halt(
             f"{without_secrets(str(error))}\nCheck that {store.name} has room and can be written to. "
@@ -53,9 +54,7 @@ def carry_out(sweep: Sweep, time_limit: TimeLimit, started: float) -> int:
     finally:
         remove_abandoned()
     with if_still_read(sys.stdout):
-        print(f"\nResults: {store.name}/results.parquet, with curves.parquet beside it")
-        print(f"Report:  {report}")
-        print(f"Took {duration(time.monotonic() - started)}.")
+        print(f"\n{where}\nTook {duration(time.monotonic() - started)}.")
         if time_is_up:
             left = _runs_left(sweep)
             print(f"Stopped for --max-hours {options.max_hours:g}, with {left:,} runs to do. The same command goes on.")

@@ -58,13 +58,21 @@ def parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     _what_to_run(parser)
-    _when_to_stop(parser)
-    _where_to_run(parser)
+    add_running(parser)
     instead = parser.add_argument_group("instead of running").add_mutually_exclusive_group().add_argument
     instead("--list", action=_List, nargs=0, help="show the built-in spaces")
     instead("--dry-run", action="store_true", help="check the space, and list the runs that are done and to do")
     instead("--estimate", action="store_true", help="time a sample of the runs, and predict what the sweep costs")
     return parser
+
+
+def defaults() -> argparse.Namespace:
+    return parser().parse_args(["--space", ""])
+
+
+def add_running(parser: argparse.ArgumentParser) -> None:
+    _when_to_stop(parser)
+    _where_to_run(parser)
 
 
 def _what_to_run(parser: argparse.ArgumentParser) -> None:

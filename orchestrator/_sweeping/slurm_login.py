@@ -16,6 +16,7 @@ from orchestrator._running.slurm.jobs import DRIVER_LOG, INTERRUPTED, ORDER, Job
 from orchestrator._running.slurm.request import request
 from orchestrator._storage.lock import locked
 from orchestrator._sweeping.announcement import announce
+from orchestrator._sweeping.gpu_share import wanted_gpus
 from orchestrator._sweeping.slurm_order import Order
 from orchestrator._sweeping.sweep import Sweep
 
@@ -47,7 +48,7 @@ def on_slurm(sweep: Sweep) -> int | None:
 
 def _submit(sweep: Sweep, jobs: Jobs) -> bool:
     options = sweep.options
-    gpus = options.gpus_per_trial if options.gpus_per_trial is not None else 1 if sweep.frozen.project else 0.25
+    gpus = wanted_gpus(sweep.plan, options.gpus_per_trial)
     asked = request(
         options.slurm, options.slurm_driver, options.cpus_per_trial, gpus, options.gpus_per_trial is not None
     )

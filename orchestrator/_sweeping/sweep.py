@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,9 @@ from orchestrator._storage.records import Proposal, Record
 from orchestrator._storage.snapshot import Snapshot
 from orchestrator._storage.store import MANIFEST, RESOLVED_SPACE, Store, without_secrets
 from orchestrator._sweeping import upgrading
+from orchestrator._sweeping.contexts import context_of
 from orchestrator._sweeping.default_out import default_out, warnings_of
+from orchestrator._sweeping.evaluation import Evaluation
 from orchestrator._sweeping.new_metrics import with_todays_metrics
 
 
@@ -47,7 +49,8 @@ class Frozen:
 
     space: search_spaces.Space
     budget: str | None
-    project: Project | None
+    project: Project | None  # None for our own objectives, and where it is yet to be frozen
+    evaluation: Evaluation | None = None  # which made the space
 
     def differs_from(self, other: Frozen) -> bool:
         versions = {frozen.project.version for frozen in (self, other) if frozen.project}
@@ -62,7 +65,8 @@ class Sweep:
 
     def __init__(self, options: argparse.Namespace, command: str, frozen: Frozen | None = None) -> None:
         self.options, self.command, self.notes = options, without_secrets(command), list[str]()
-        path = search_spaces.locate(options.space)
+        self.evaluation = evaluation = frozen.evaluation if frozen else None
+        path = evaluation.folder / "evaluation.yaml" if evaluation else search_spaces.locate(options.space)
         in_file, self.budget = (frozen.space, frozen.budget) if frozen else search_spaces.read(path, options.budget)
         written = search_spaces.with_data(in_file, options.data)
         space = search_spaces.with_arguments(written, options.set, options.seeds, options.trials)
@@ -75,6 +79,9 @@ class Sweep:
             if space.command
             else Objective(space.objective, beside)
         )
+        if evaluation:
+            objective.warnings.clear()  # which are about seeds and tuning
+            self.notes += evaluation.notes
         self._is_built_in = beside is None
         self.name, self.plan = path.stem, Plan(space, objective, None, only, self._is_built_in)
         self.plan.find_idle(search_spaces.assigned(space, options.set), written)
@@ -84,8 +91,8 @@ class Sweep:
         data = [data.bundle.root / data.bundle.entry for data in self.plan.all_data if data.bundle]
         shared = [path.resolve(), *(Path(os.path.normpath(place)) for place in data)]
         objective.freeze(Extent(shared=shared, left_out=filter(None, [self.store.folder])))
-        objective.project = frozen.project if frozen else objective.project
-        self.frozen = Frozen(in_file, self.budget, objective.project)
+        objective.project = (frozen.project if frozen else None) or objective.project
+        self.frozen = Frozen(in_file, self.budget, objective.project, evaluation)
         self._equal_versions = {objective.version}
         self._modules = objective.modules(self.plan.variants())
 
@@ -177,32 +184,14 @@ class Sweep:
         return snapshot
 
     def context(self) -> Context:
-        plan, options, objective = self.plan, self.options, self.plan.objective
-        metric, project = plan.space.metric, objective.project
-        command = objective.command if isinstance(objective, CommandObjective) else None
-        imports = [] if command else [*[objective.root] * bool(project), objective.folder or Path.cwd(), Path.cwd()]
-        if project is not None:
-            ours = {project.root, *(project.root / name for name in project.folders)}
-            imports += [path for path in (Path(path).resolve() for path in objective.import_paths) if path in ours]
-        return Context(
-            objective_name=objective.name,
-            revision=objective.hooks.revision,
-            command=command,
-            modules=self._modules,
-            import_paths=list(dict.fromkeys(imports)),
-            working_directory=objective.root if command else Path.cwd(),
-            code_version=objective.version,
-            equal_versions=frozenset(self._equal_versions) if project else None,
-            package_versions=objective.interpreter.main_packages if command else None,
-            datasets={data.fingerprint: (data.name, data.bundle) for data in plan.all_data},
-            select=metric.select,
-            report=metric.report,
-            sign=1 if metric.mode == "max" else -1,
+        plan, options = self.plan, self.options
+        return replace(
+            context_of(plan.objective, plan.space, plan.all_data, self._modules, options.cpus_per_trial),
+            equal_versions=frozenset(self._equal_versions) if plan.objective.project else None,
             checkpoint_every=options.checkpoint_every,
             timeout=options.timeout,
             grace=options.grace,
-            keep=plan.space.keep,
-            threads=options.cpus_per_trial,
             out=self.store.out,
             needs_gpus=bool(options.gpus_per_trial),
+            trained_files=self.evaluation.files if self.evaluation else None,
         )

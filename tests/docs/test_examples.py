@@ -49,7 +49,9 @@ def test_every_space_on_a_page_loads(tmp_path):
     assert len(spaces) > 6
     for text in spaces:
         (tmp_path / "space.yaml").write_text(text)
-        assert set(search_spaces.load(tmp_path / "space.yaml").factors) >= set(YAML().load(text).get("factors", ["variant"]))
+        assert set(search_spaces.load(tmp_path / "space.yaml").factors) >= set(
+            YAML().load(text).get("factors", ["variant"])
+        )
 
 
 def test_the_examples_for_a_notebook_run(tmp_path, monkeypatch):

@@ -41,7 +41,9 @@ def test_the_tutorial_works_as_written(tmp_path):
 def test_the_example_goes_from_one_space_to_a_two_column_paper(tmp_path):
     folder = shutil.copytree(ROOT / "examples/ablation", tmp_path / "ablation", ignore=shutil.ignore_patterns("out"))
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "RAY_ADDRESS": "local"}
-    done = subprocess.run([folder / "make_paper.sh", "--trials", "2", "--seeds", "2"], env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [folder / "make_paper.sh", "--trials", "2", "--seeds", "2"], env=env, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert not re.findall("Overfull.*|too large.*|undefined.*", (folder / "out/paper.log").read_text(errors="replace"))
     text = subprocess.check_output(["pdftotext", "-layout", folder / "out/paper.pdf", "-"], text=True)

@@ -92,9 +92,10 @@ def arguments_of(
 
 
 class CommandObjective(AnyObjective):
-    """On a worker it has `paths`."""
+    """On a worker it has `paths`. In the foreground its program `has_input`, for a debugger."""
 
-    def __init__(self, command: Command, folder: Path, paths: Paths | None = None) -> None:
+    def __init__(self, command: Command, folder: Path, paths: Paths | None = None, has_input: bool = False) -> None:
+        self._has_input = has_input
         self.command, self.name, self.root, self.folder = command, command.text, folder, folder
         self._template, self._paths = Template(command.text, command.spellings), paths
         self.hooks = Hooks(revision=command.revision, split_seed=SPLIT_SEED if self._uses(SPLIT_SEED) else "")
@@ -208,7 +209,8 @@ class CommandObjective(AnyObjective):
                 locks = [held.enter_context(own.lock.open("rb"))] if own.lock else []
                 for lock in locks:
                     share(lock)
-                program = Program(arguments, self.root, paths.imports, paths.stop_sign, [f.fileno() for f in locks])
+                inherited = [lock.fileno() for lock in locks]
+                program = Program(arguments, self.root, paths.imports, paths.stop_sign, inherited, self._has_input)
                 for text in held.enter_context(program).output():
                     if text:
                         printed.add(time=time.time(), text=text)

@@ -39,8 +39,10 @@ class Program:
         imports: Sequence[Path] = (),
         stop_sign: Path | None = None,
         held: Sequence[int] = (),
+        has_input: bool = False,
     ) -> None:
-        """Python finds `imports` before anything else. The program inherits the descriptors `held`."""
+        """Python finds `imports` first. The program inherits the descriptors `held`, and ours if it `has_input`."""
+        self._input = None if has_input else subprocess.DEVNULL
         self._arguments, self._folder, self._stop_sign, self._held = arguments, folder, stop_sign, held
         self._variables = {"PYTHONUNBUFFERED": "1", "PWD": str(folder), "PATH": search_path()}
         if imports:
@@ -55,7 +57,7 @@ class Program:
                 self._arguments,
                 cwd=self._folder,
                 env={**os.environ, **self._variables},
-                stdin=subprocess.DEVNULL,
+                stdin=self._input,
                 stdout=writer,
                 stderr=writer,
                 pass_fds=self._held,
