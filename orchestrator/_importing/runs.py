@@ -99,8 +99,8 @@ class Importer:
         if self._is_own:
             rows = [row for row in rows if row.values[self._sheet.column("phase")] == "final"]
             self.notes.append(
-                "This is a sweep's own table. `fewsweep report` on its folder knows more: the learning curves, the "
-                "tuning, and whether --seeds auto must widen the intervals."
+                "This is a sweep's own table. Publish `fewsweep report` on its folder instead. That reads the learning "
+                "curves, and widens the intervals for the luck of tuning and for --seeds auto."
             )
         for name, wanted in self._question.where.items():
             found = [self._level(row, name) for row in rows]

@@ -44,6 +44,7 @@ _EMS = {
     **dict.fromkeys("m%#", 0.84),
     **dict.fromkeys("MW…", 1.2),
 }
+_MOST_LINES = 15  # of a name, so that one row fits on a page with its headings
 _STRETCH = {9: 1.03, 8: 1.07, 7: 1.16, 6: 1.25, 5: 1.42}  # smaller sizes are drawn wider
 _BOLD = 1.17
 
@@ -96,7 +97,8 @@ def lines(text: str, room: float, size: int, bold: bool = False) -> list[str]:
             if found[-1] and width((found[-1] + piece).rstrip(), size, bold) > room:
                 found.append("")
             found[-1] += piece
-    return [line.strip() for line in found]
+    kept = found if len(found) <= _MOST_LINES else [*found[: _MOST_LINES - 1], "…"]
+    return [line.strip() for line in kept]
 
 
 def words(text: str) -> list[str]:

@@ -21,6 +21,7 @@ MARK = "FEWSWEEP_WORKER"
 """The environment variable by which a worker's descendants are known, even when they have left it."""
 STOP_SIGN, CHILD_PID = "stop", "child"  # files in a worker's folder
 _SET_CHILD_SUBREAPER = 36
+_DYING_SECONDS = 30  # a process that hangs on a network disk may never die
 
 
 def adopt_orphans() -> None:
@@ -94,7 +95,7 @@ def _terminate_topmost(family: list[psutil.Process], signalled: set[int]) -> Non
 
 
 def _end(find: Callable[[], Iterable[psutil.Process]]) -> None:
-    """Stop them all first, until none can start another."""
+    """Stop them all first, until none can start another. Returns when they are dead."""
     stopped: set[psutil.Process] = set()
     while found := set(find()) - stopped:
         for process in found:
@@ -104,6 +105,10 @@ def _end(find: Callable[[], Iterable[psutil.Process]]) -> None:
     for process in stopped:
         with contextlib.suppress(psutil.Error):
             process.kill()
+    # One that waits to open a guarded file would still empty it, if the guard were lifted before its death.
+    deadline = time.monotonic() + _DYING_SECONDS
+    while living(stopped) and time.monotonic() < deadline:
+        time.sleep(0.002)
 
 
 def clean_up_after_death(mark: str, folder: str, grace: float) -> int:

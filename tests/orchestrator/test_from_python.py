@@ -9,7 +9,7 @@ from orchestrator._sweeping.from_python import arguments
 from orchestrator._sweeping.options import parser
 
 STUDY = "def train(settings, run):\n    return {'score': settings['a'] * settings['scale'] + run.seed % 5 / 100}\n"
-SPACE = {"objective": "scaled:train", "factors": {"a": np.arange(3)}, "metric": {"select": "score"}}
+SPACE = {"objective": "scaled:train", "factors": {"a": np.arange(3)}, "metric": {"select": "score", "mode": "max"}}
 
 
 def test_a_dict_is_swept_and_its_analysis_returned(tmp_path, monkeypatch, shared_ray, capsys):

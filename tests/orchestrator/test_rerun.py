@@ -36,7 +36,7 @@ def study(tmp_path):
     (folder / "divider.py").write_text(STUDY)
     (folder / "table.txt").write_text("abc")
     space = {"objective": "divider:train", "factors": {"a": [2, 0]}, "seeds": 1, "data": "table.txt"}
-    (folder / "space.yaml").write_text(json.dumps(space | {"metric": {"select": "score"}}))
+    (folder / "space.yaml").write_text(json.dumps(space | {"metric": {"select": "score", "mode": "max"}}))
     sys.modules.pop("divider", None)
     return folder, [job.place.run_id for job in simulate(folder, isolated=True)]
 

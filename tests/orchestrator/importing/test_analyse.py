@@ -53,8 +53,11 @@ def test_our_own_results_give_our_own_effects(tmp_path, analysed, design):
     simulate(write_space(tmp_path, factors=factors, seeds=4, tune=tune, design=design), train=train)
     found = analysed(tmp_path / "out/results.parquet", "--factors", "a,b,c,d", "--metric", "test_top1")
     columns = ["term", "level", "estimate", "ci_low", "ci_high", "p_adjusted", "n"]
-    pd.testing.assert_frame_equal(found[columns], analysis.load(tmp_path / "out").effects[columns])
+    own = analysis.load(tmp_path / "out").effects
+    pd.testing.assert_frame_equal(found[columns][1:], own[columns][1:])
     assert found.ci_low[:4].notna().all()
+    # Only the levels of `a` were tuned apart, and only the folder knows of that luck.
+    assert found.estimate[0] == pytest.approx(own.estimate[0]) and own.ci_low[0] < found.ci_low[0]
 
 
 def test_runs_that_share_no_seed_or_have_none_get_welchs_test(tmp_path, analysed):

@@ -69,8 +69,9 @@ def test_bold_follows_the_shown_number_and_not_the_validation_score(out):
     frame = pd.read_csv(out / "report/tables/cells.csv")
     grid = pd.read_csv(out / "report/tables/grid.csv", dtype=str)
     for column in [name for name in grid if f"{name} margin" in grid]:
-        assert column in grid.best[grid[column].astype(float).idxmax()]
-        assert column not in str(grid.best[grid[column].astype(float).idxmin()])
+        name = column.removeprefix("'")  # which keeps a spreadsheet from taking it for a formula
+        assert name in grid.best[grid[column].astype(float).idxmax()]
+        assert name not in str(grid.best[grid[column].astype(float).idxmin()])
     assert frame[frame.best]["mean"].item() < frame["mean"].max()
 
 

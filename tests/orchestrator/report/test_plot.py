@@ -49,7 +49,7 @@ def test_a_score_against_another_metric_or_a_parameter(variants, tmp_path):
     news = series.plot(found, "latency_ms", None).panels["corpus=news"]
     means = runs.query("phase == 'final' and corpus == 'news'").groupby("variant")[["latency_ms", "test_f1"]].mean()
     drawn = pd.DataFrame({name: [point.x[0], point.y[0]] for name, (point,) in news.items()}, index=means.columns).T
-    pd.testing.assert_frame_equal(drawn.loc[means.index], means)
+    pd.testing.assert_frame_equal(drawn.loc[means.index], means, check_names=False)
     beaten = {
         name: ((means.latency_ms < own.latency_ms) & (means.test_f1 > own.test_f1)).any()
         for name, own in means.iterrows()

@@ -43,7 +43,7 @@ def test_markdown_csv_and_svg_keep_names_as_text(out):
     cells = [token.children for token in tokens if token.type == "inline"]
     assert {child.type for children in cells for child in children} == {"text", "strong_open", "strong_close"}
     assert ["".join(child.content for child in children) for children in cells[2:6]] == [
-        " ".join(x.split()) for x in LEVELS
+        " ".join(["test_top1 (%) ↑", *x.split()]) for x in LEVELS
     ]
     table = pd.read_csv(out / "report/tables/cells.csv")
     assert list(table[NASTY].unique()) == [LEVELS[0], "'=SUM(A1)", *LEVELS[2:]] and table["mean"].isna().sum() == 1

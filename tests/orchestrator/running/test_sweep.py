@@ -51,7 +51,13 @@ def test_a_sweep_fills_every_slot_and_then_has_nothing_to_do(tmp_path, capsys):
     assert "Another sweep is writing" in project.sweep(status=2)
     release()
     printed = project.finish(first)
-    for expected in ("2 cells × 12 seeds", "Best cells", "a: 1 vs 0", "out/results.parquet", "out/report/index.html"):
+    for expected in (
+        "2 cells × 12 seeds",
+        "The best cell",
+        "a=1, against 0",
+        "out/results.parquet",
+        "out/report/index.html",
+    ):
         assert expected in printed
     assert "\x1b" not in printed and "RunTrial" not in printed and "RunTrial" in (project.out / "ray.log").read_text()
     starts = project.events("start")

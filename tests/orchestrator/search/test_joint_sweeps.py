@@ -209,5 +209,5 @@ def test_no_range_is_advised_that_the_setting_forbids(tmp_path):
     found = swept(tmp_path, lambda s: s["x"] - (s["m"] + s["k"]) / 10, params)
     rows = found.sensitivity.set_index("parameter")
     assert rows.best_at_low["m"] == rows.best_at_low["k"] == 6 and set(rows.finding) == {"matters"}
-    (advice,) = (line for line in caveats(found) if "tune.params" in line)
-    assert "raise tune.params.x.high" in advice and "lower" not in advice
+    (advice,) = (line for line in caveats(found) if "tuned range" in line)
+    assert "raise the high end of x" in advice and "lower" not in advice
