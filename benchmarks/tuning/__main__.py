@@ -26,8 +26,15 @@ def _numbers(count: int, share: float) -> Iterator[tuple[int, np.random.Generato
     return ((number, np.random.default_rng(number)) for number in range(max(2, round(count * share))))
 
 
-def _swept(world: Sequence[Cell], number: int, repeat: Sequence[str] = (), slots: int = 1, **tune: object) -> Swept:
-    return Swept(world, space_of(world, number, {"trials": 10} | tune, repeat=list(repeat)), slots)
+def _swept(
+    world: Sequence[Cell],
+    number: int,
+    repeat: Sequence[str] = (),
+    slots: int = 1,
+    distinct: bool = False,
+    **tune: object,
+) -> Swept:
+    return Swept(world, space_of(world, number, {"trials": 10} | tune, repeat=list(repeat)), slots, distinct)
 
 
 def _mean(values: Sequence[float]) -> str:
@@ -46,7 +53,7 @@ def shortfall(share: float) -> Rows:
             yield title, len(world), len(problem.axes), len(found), *map(_mean, np.transpose(found))
 
 
-def claims(share: float) -> Rows:
+def claims_row(name: str, factors: int, count: int, share: float, distinct: bool = False) -> Sequence[object]:
     """A real effect is a constant, so the same sweep shows how both would be judged."""
 
     def rates(pairs: Sequence[tuple[Effect, Effect]]) -> str:
@@ -57,18 +64,23 @@ def claims(share: float) -> Rows:
     def both(swept: Swept, with_luck: bool = True) -> tuple[Effect, Effect]:
         return swept.mains(with_luck)[0], swept.mains(with_luck, _GAIN)[0]
 
+    ignored, covered, repeated = [], [], []
+    for number, rng in _numbers(count, share):
+        world = worlds.moved(name, factors, rng) if name in PROBLEMS else worlds.bowls(factors, rng)
+        ignored.append(both(swept := _swept(world, number, distinct=distinct), False))
+        covered.append(both(swept))
+        if number % 3 == 0:  # it costs three times as much
+            repeated.append(both(_swept(world, number, ["tuning"], distinct=distinct)))
+    title = f"{name}, distinct trainings" if distinct else name
+    return title, len(world), len(covered), rates(ignored), rates(covered), rates(repeated)
+
+
+def claims(share: float) -> Rows:
     yield "table", "cells", "sweeps", "luck left out", "the default", "`repeat: [tuning]`"
-    designs = [(name, factors, 200 // (1 + factors // 2)) for name in PROBLEMS for factors in (0, 2)]
-    bowls = [(f"parabolas in {count} parameters", count, 100) for count in (1, 3)]
-    for name, factors, count in [*designs, ("three-parameters", 4, 24), *bowls]:
-        ignored, covered, repeated = [], [], []
-        for number, rng in _numbers(count, share):
-            world = worlds.moved(name, factors, rng) if name in PROBLEMS else worlds.bowls(factors, rng)
-            ignored.append(both(swept := _swept(world, number), False))
-            covered.append(both(swept))
-            if number % 3 == 0:  # it costs three times as much
-                repeated.append(both(_swept(world, number, ["tuning"])))
-        yield name, len(world), len(covered), rates(ignored), rates(covered), rates(repeated)
+    for name in PROBLEMS:
+        yield from (claims_row(name, factors, 200 // (1 + factors // 2), share) for factors in (0, 2))
+    yield claims_row("few-shot", 2, 100, share, distinct=True)
+    yield from (claims_row(f"parabolas in {count} parameters", count, 100, share) for count in (1, 3))
 
 
 def pruning(share: float) -> Rows:

@@ -71,6 +71,7 @@ class Swept:
     cells: Sequence[Cell]
     space: Space
     slots: int = 1
+    distinct: bool = False  # a cell's final runs are different stored trainings, and not drawn with replacement
 
     def __post_init__(self) -> None:
         """Runs take between a half and one and a half units of time."""
@@ -89,6 +90,8 @@ class Swept:
             now, _, job = heapq.heappop(running)
             self.tuning_time = now if job.place.phase == "tune" else self.tuning_time
             stored_seed = random.Random(job.place.seed).randrange(10**6)
+            if self.distinct and job.place.phase == "final":
+                stored_seed = job.place.replicate or 0
             planner.finish(record(job, self._by_name[job.place.cell].run(job.params, stored_seed)))
 
     @cached_property

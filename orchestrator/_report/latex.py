@@ -127,7 +127,7 @@ def _floats(table: Table, name: str, layout: _Layout, environment: str) -> Docum
     room = (_HEIGHT - 12 * (2 + len(table.caption) // 45)) / leading
     begin, end = f"\\begin{{{environment}}}\n\\centering\\sloppy\n", f"\\end{{{environment}}}\n"
     font = f"\\fontsize{{{layout.size}}}{{{leading}}}\\selectfont\\setlength{{\\tabcolsep}}{{{_GAP / 2}pt}}\n"
-    start = f"{begin}\\caption{{{latex_prose(table.caption)}{VIEW}}}\n\\label{{tab:{name}}}\n{font}"
+    start = f"{begin}\\caption{{{latex_prose(table.caption)}{VIEW}}}\n\\label{{tab:{name}}}\\smallskip\n{font}"
     if sum(heads) + sum(map(sum, heights)) <= room:
         return Document(start, list(blocks), end, joint="\\par\\medskip\n")
     # The page may sort the rows, so the tallest ones must fit together.

@@ -174,7 +174,7 @@ def _against_parameter(analysis: Analysis, x: str, y: str) -> Plot:
     caption = f"Each finished tuning trial's {names.of(y)} against its {names.of(x)}. Other parameters vary too."
     caption = caption if len(analysis.space.parameters) > 1 else caption.rpartition(" Other")[0]
     made = Plot(names.of(x), axis_label(analysis, y, units), method.joined(caption, caveats.provisos(analysis)))
-    for run, score in trials:
+    for run, score in sorted(trials, key=lambda trial: design.code(trial[0].levels)):
         code = design.code(run.levels)
         points = made.panels[names.condition(design.condition(code))][names.choices(tuple(enumerate(code)))]
         points.append(Point(_exactly(run.params[x]), _exactly(score * units.factor)))

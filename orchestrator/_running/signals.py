@@ -10,14 +10,19 @@ from collections.abc import Callable, Iterator
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _received: list[int] = []
-_is_deferred = threading.Event()
+_is_deferred, _is_saving = threading.Event(), threading.Event()
 _ECHO_SECONDS = 1  # within which a signal may come twice: for the process, and for its group
+_DYING_SECONDS = 2  # that Ray's processes may take to end, if a SIGTERM for the whole group has reached them too
 
 
 def _interrupt(number: int, frame: object) -> None:
     _received.append(number)
     if not _is_deferred.is_set():
         raise KeyboardInterrupt
+    # Waiting here keeps the main thread from calling a Ray that is dying. No signal could end such a call.
+    deadline = time.monotonic() + _DYING_SECONDS
+    while _is_saving.is_set() and number == signal.SIGTERM and time.monotonic() < deadline:
+        time.sleep(0.02)  # until `deferred` finds the saving hopeless, and signals again
 
 
 @contextlib.contextmanager
@@ -42,11 +47,13 @@ def deferred(seconds: float, is_hopeless: Callable[[], bool]) -> Iterator[None]:
                 return
 
     _is_deferred.set()
+    _is_saving.set()
     (watcher := threading.Thread(target=watch, daemon=True)).start()
     try:
         yield
     finally:
         _is_deferred.clear()
+        _is_saving.clear()
         ended.set()
         watcher.join()
     check()

@@ -38,7 +38,8 @@ def study(tmp_path):
     space = {"objective": "divider:train", "factors": {"a": [2, 0]}, "seeds": 1, "data": "table.txt"}
     (folder / "space.yaml").write_text(json.dumps(space | {"metric": {"select": "score", "mode": "max"}}))
     sys.modules.pop("divider", None)
-    return folder, [job.place.run_id for job in simulate(folder, isolated=True)]
+    ids = {job.settings["a"]: job.place.run_id for job in simulate(folder, isolated=True)}
+    return folder, (ids[2], ids[0])
 
 
 def test_a_function_gives_the_stored_number_and_changes_no_file(study):

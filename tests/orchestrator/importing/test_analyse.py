@@ -52,7 +52,7 @@ def test_our_own_results_give_our_own_effects(tmp_path, analysed, design):
     tune = {**SEARCH, "trials": 2, "per": ["a"]}
     simulate(write_space(tmp_path, factors=factors, seeds=4, tune=tune, design=design), train=train)
     found = analysed(tmp_path / "out/results.parquet", "--factors", "a,b,c,d", "--metric", "test_top1")
-    columns = ["term", "level", "estimate", "ci_low", "ci_high", "p_adjusted", "n"]
+    columns = ["term", "level", "estimate", "ci_low", "ci_high", "p_value", "n"]
     own = analysis.load(tmp_path / "out").effects
     pd.testing.assert_frame_equal(found[columns][1:], own[columns][1:])
     assert found.ci_low[:4].notna().all()

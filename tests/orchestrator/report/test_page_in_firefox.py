@@ -92,7 +92,7 @@ def test_two_cells_are_compared_and_a_table_is_downloaded(firefox, out, download
 def test_the_papers_table_a_third_metric_and_a_diverged_run_are_printed(firefox, variants):
     firefox.navigate((variants / "report/index.html").as_uri())
     pdf = base64.b64decode(firefox._send_message("WebDriver:Print", {}, key="value"))
-    text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=pdf).decode()
+    text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=pdf).decode().replace("ﬁ", "fi")
     table = "".join(
         line for line in (variants / "report/tables/grid.md").read_text().split("\n")[2:] if line[:1] == "|"
     )

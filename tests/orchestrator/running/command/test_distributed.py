@@ -64,9 +64,9 @@ def test_a_setting_named_gpus_or_port_stays_the_users_own(tmp_path):
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two slots")
 def test_two_torchruns_side_by_side(tmp_path, shared_ray):
     variables = f"env JOURNAL={tmp_path}/journal PACE={tmp_path}/.pace GLOO_SOCKET_IFNAME=lo"
-    project = torchrun_project(
-        tmp_path, shared_ray, 400, f"{variables} torchrun --nproc-per-node 2 --master-port {{port}}"
-    )
+    launch = f"{variables} torchrun --nproc-per-node 2 --master-port {{port}}"
+    project = torchrun_project(tmp_path / "project", shared_ray, 400, launch)
+    (project.folder / "journal").symlink_to(tmp_path / "journal")  # a path in the project would lead into a run's copy
     (tmp_path / ".pace").touch()
     process = project.start()
     wait_for(lambda: len(project.events("start")) == 2, 300)
