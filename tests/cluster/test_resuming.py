@@ -43,3 +43,8 @@ def test_a_checkpoint_of_several_chunks_outlives_its_node(lab, aws, tmp_path):
     assert first == second and list(analysis.load(OUT).curves.acc) == [0.1, 0.2] and not Store(OUT).names("unfinished")
     assert export.main([OUT, "--to", str(tmp_path / "best")]) == 0
     assert (tmp_path / "best/deep/last.pt").read_bytes() == weights
+
+    (project.folder / "score.sh").write_text(f"cmp $1/deep/last.pt {lab.folder}/weights && echo node: $TOY_NODE")
+    scoring = ["--command", "sh score.sh {folder}", "--metrics", r"node=node: (\d)"]
+    lab.run("python", "-m", "orchestrator", "evaluate", OUT, *scoring, cwd=project.folder)
+    assert list(analysis.load(OUT).finals.node) == [4]

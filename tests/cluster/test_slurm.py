@@ -188,6 +188,15 @@ def test_a_sweep_waits_in_the_queue_outlives_its_login_keeps_others_out_and_is_c
     assert not (control / "head.json").exists() and not (control / "order.pickle").exists()
 
 
+def test_stored_runs_are_evaluated_in_jobs(lab, slurm, tmp_path):
+    project = Project(tmp_path / "project", lab.env)
+    simulate(program(project.folder, "echo $1 > $2/model; echo acc: 1", "{a} {folder}", factors={"a": [3, 4]}))
+    (project.folder / "score.sh").write_text("echo new: $(cat $1/model) job: $SLURM_JOB_ID")
+    scoring = ["--command", "sh score.sh {folder}", "--metrics", r"new=new: (\d)", r"job=job: (\d+)"]
+    printed = fewsweep(lab, project, "evaluate", "out", *scoring, "--slurm", "partition=short", "--slurm-jobs", "1")
+    assert "Added    new, job to 2 runs" in printed and list(numbers(project.out).new) == [3, 4] and not slurm.jobs()
+
+
 def test_what_sbatch_refuses_is_shown_at_once_and_a_job_asks_for_what_its_runs_need(lab, slurm, tmp_path, monkeypatch):
     project = Project(tmp_path, lab.env)
     assert "invalid partition specified: nowhere" in project.sweep("--slurm", "partition=nowhere", status=2)
@@ -204,7 +213,11 @@ def test_what_sbatch_refuses_is_shown_at_once_and_a_job_asks_for_what_its_runs_n
         assert "--mem=4G" in asked.driver and not any("gpu" in option for option in asked.driver)
         return asked.cpus, asked.gpus
 
-    assert sizes("time=1", 2, 1) == (2, 0) and sizes("partition=cards", 2, 0.25) == (8, 1)
+    lab.run("scontrol", "update", "partition=closed", "state=down")
+    assert sizes("time=1", 2, 1) == sizes("partition=closed", 2, 1) == (2, 0) and sizes("partition=cards", 2, 0.25) == (
+        8,
+        1,
+    )
     assert sizes("partition=cards", 1, 4, insists=True) == sizes("partition=cards gpus=4", 1, 1) == (4, 4)
     assert sizes("partition=cards gres=gpu:2 cpus-per-task=6 mem=9G", 1, 1) == (6, 2)
 

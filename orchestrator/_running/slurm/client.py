@@ -95,13 +95,3 @@ def seconds_left(job_id: str) -> float:
     if not (found := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", printed)):
         return 0 if printed == "INVALID" else math.inf  # past its limit, or without one
     return sum(int(part or 0) * seconds for part, seconds in zip(found.groups(), (86400, 3600, 60, 1), strict=True))
-
-
-def has_gpus(partitions: str | None) -> bool:
-    """Of these, or else of the default partition."""
-    rows = [line.partition("|") for line in _call(["sinfo", "--noheader", "--all", "--format=%P|%G"]).splitlines()]
-    return any(
-        re.search(r"\bgpu:", resources)
-        for name, _, resources in rows
-        if (name.rstrip("*") in partitions.split(",") if partitions else name.endswith("*"))
-    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -65,13 +64,14 @@ def _options(words: Mapping[str, str | None]) -> list[str]:
 
 
 def request(worker_words: Sequence[str], driver_words: Sequence[str], cpus: int, gpus: float, insists: bool) -> Request:
-    """A run takes `cpus`, and `gpus` if the user `insists` or the partition has any."""
+    """A run takes `cpus`, and `gpus` if the user `insists` or sbatch accepts such a job."""
     words, own = _parsed("--slurm", worker_words), _parsed("--slurm-driver", driver_words)
     job_gpus = (named := _named_gpus(words)) or 0
     if named is None:
-        partitions = words.get("partition") or os.environ.get("SBATCH_PARTITION")
-        if job_gpus := math.ceil(gpus) if gpus and (insists or client.has_gpus(partitions)) else 0:
-            words["gres"] = ",".join(filter(None, [words.get("gres"), f"gpu:{job_gpus}"]))
+        with_gpus = words | {"gres": ",".join(filter(None, [words.get("gres"), f"gpu:{math.ceil(gpus)}"]))}
+        # sinfo would not tell, since it hides the nodes of a cloud that are powered down.
+        if gpus and (insists or not client.refusal(_options(with_gpus))):
+            words, job_gpus = with_gpus, math.ceil(gpus)
     if "cpus-per-gpu" in words:
         job_cpus = job_gpus * _count("cpus-per-gpu", words["cpus-per-gpu"])
     else:
