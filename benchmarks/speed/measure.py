@@ -58,12 +58,13 @@ def ours(data: Path, settings: dict[str, Any]) -> dict[str, float]:
 def scoring(data: Path, settings: dict[str, Any]) -> dict[str, float]:
     """All of scoring one draw, and the part of that time in which the images are read and embedded."""
     from learners._evaluation import scoring as scorer
+    from learners._evaluation.draws import draw_tasks
 
     run, embedding, embed = _experiment(data, {**settings, "score_draws": 1}), [], scorer.Embedded.__init__
     scorer.Embedded.__init__ = lambda *arguments: embedding.append(_seconds(lambda: embed(*arguments)))
     for _ in range(10):
         run.trainer.step()
-    draws = scorer.draw_tasks(run.images, run.split.test, run.s, 0)
+    draws = draw_tasks(run.images, run.split.test, run.s, 0)
     times = [_seconds(lambda: run.score(draws)) for _ in range(2 if DEVICE.type == "cuda" else 1)]  # a GPU warms up
     return {"seconds": times[-1], "embedding": embedding[-1], "memory_mb": _memory_mb(peak=True)}
 

@@ -14,7 +14,7 @@ fixed:
 budgets:
   # For a laptop. Few training classes and a low rho let the confusion estimate adapt within so short a run.
   quick:
-    too_short: {confusable: confusable-converged}
+    too_short: {confusable: confusable-thousands}
     seeds: 1
     tune:
       trials: 1
@@ -39,7 +39,7 @@ budgets:
 
   # For a few hours of one core, with all the training classes.
   cpu:
-    too_short: {confusable: confusable-converged}
+    too_short: {confusable: confusable-thousands}
     seeds: 2
     tune:
       trials: 3

@@ -44,7 +44,8 @@ class RidgeRegression(Learner):
     def _weights(self, references: References, x: Tensor) -> Tensor:
         if is_dual(x):
             return x.mT @ self._solve(x @ x.mT, targets(references, x))
-        return self._solve(x.mT @ x, references.class_sums(x).mT)
+        sums = x.new_zeros(len(x), references.way, x.shape[2]).index_add_(1, references.labels, x)  # with no copy of x
+        return self._solve(x.mT @ x, sums.mT)
 
     def _solve(self, gram: Tensor, right: Tensor) -> Tensor:
         """(gram + λI)⁻¹ right. A failed factorisation gives NaN, since raising would make the host wait for a GPU."""

@@ -61,3 +61,12 @@ def test_the_confusable_step_and_its_estimation():
     drawn = uniform_episode(trainer.pool, 6, 2, 1, False, trainer.stream("estimation"))
     formulas.estimate(net, matrix, drawn.classes[0], images(drawn.images.view(3, 6).T.roll(-1, 1)), 2, 0.9)
     torch.testing.assert_close(trainer.confusion.learned, matrix)
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_scoring_runs():
+    from benchmarks.speed import measure
+    from learners.objective import few_shot
+
+    found = measure.scoring(few_shot.prepare("glyphs", {})["path"], {"learner": "r2d2", "width": 8, "way": 5})
+    assert 0 < found["embedding"] <= found["seconds"] and found["memory_mb"] > 0
