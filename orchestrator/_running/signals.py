@@ -12,7 +12,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _received: list[int] = []
 _is_deferred, _is_saving = threading.Event(), threading.Event()
 _ECHO_SECONDS = 1  # within which a signal may come twice: for the process, and for its group
-_DYING_SECONDS = 2  # that Ray's processes may take to end, if a SIGTERM for the whole group has reached them too
+_DYING_SECONDS = 1  # that Ray may take to show it, if a SIGTERM for the whole group has reached it too
 
 
 def _interrupt(number: int, frame: object) -> None:

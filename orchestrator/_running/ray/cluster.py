@@ -46,6 +46,20 @@ def connected(address: str | None, cpus_per_run: int) -> Iterator[str]:
         yield "this machine" if address is None else f"the cluster at {address}"
 
 
+def _knock(address: str, seconds: float) -> None:
+    host, _, port = address.rpartition(":")
+    socket.create_connection((host.strip("[]"), int(port)), timeout=seconds).close()
+
+
+def is_dying(address: str) -> bool:
+    """After SIGTERM, Ray's head closes its port at once, but may live on for long."""
+    try:
+        _knock(address, 1)
+    except OSError as error:
+        return isinstance(error, ConnectionError)
+    return internals.has_lost_a_process()
+
+
 def _running_cluster(given: str | None) -> str | None:
     """Only `ray start` leaves an address behind, so another sweep's private Ray is never taken for a cluster."""
     given = given or os.environ.get("RAY_ADDRESS")
@@ -57,8 +71,7 @@ def _running_cluster(given: str | None) -> str | None:
     if address is None and given is None:
         return None
     try:
-        host, _, port = (address or "").rpartition(":")
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        _knock(address or "", 10)
     except (OSError, ValueError):
         if given is None:
             return None  # left by a cluster that is gone

@@ -14,9 +14,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
@@ -26,6 +28,7 @@ from orchestrator._running import signals
 from orchestrator._running.events import Event, Outcome, Reported
 from orchestrator._running.execute import described
 from orchestrator._running.ray import internals
+from orchestrator._running.ray.cluster import is_dying
 from orchestrator._running.ray.remote_store import RemoteStore
 from orchestrator._running.ray.scheduler import Scheduler
 from orchestrator._running.worker import Worker
@@ -222,8 +225,8 @@ def run_all(scheduler: Scheduler, store: RemoteStore, ticks: Sequence[Callable[[
         callbacks=[_Events(scheduler, store, ticks)],
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
     )
-    patience = scheduler.context.grace + _STORING_SECONDS
-    with signals.deferred(patience, internals.has_lost_a_process), contextlib.suppress(_Leave):
+    patience, address = scheduler.context.grace + _STORING_SECONDS, ray.get_runtime_context().gcs_address
+    with signals.deferred(patience, partial(is_dying, address)), contextlib.suppress(_Leave):
         tune.Tuner(RunTrial, tune_config=tune_config, run_config=run_config).fit()
     unfinished = scheduler.attempts or scheduler.queue.has_work()
     if unfinished and scheduler.time_limit.seconds_left > 0:

@@ -83,6 +83,7 @@ def test_signals_to_the_driver_lose_and_repeat_nothing(tmp_path, capsys):
         # Ray's two idle agents take a minute to notice that they are alone.
         family = [p for p in psutil.Process(process.pid).children(recursive=True) if "Agent" not in title(p)]
         assert status.main([str(project.out)]) == 0 and capsys.readouterr().out.startswith("Running")
+        wait_for(lambda: list(project.out.glob("checkpoints/*")))
         process.send_signal(number)
         assert "Traceback" not in project.finish(process, expected)
         wait_for(lambda family=family: not any(map(alive, family)), 60)
